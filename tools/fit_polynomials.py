@@ -150,7 +150,7 @@ def fits_for(width: int) -> Iterator[Fit]:
         of_square(lambda x: (mp.tanh(x) - x) / x**3),
         of_square(lambda x: x**3 / mp.tanh(x)),
         (0, TANH_SPLIT**2),
-        by_width(5, 12),
+        by_width(5, 13),
     )
     yield Fit(
         "TANH_EXP",
@@ -216,7 +216,7 @@ def fits_for(width: int) -> Iterator[Fit]:
         lambda x: (mp.log(mp.ncdf(-x), 2) + 1) / x,
         lambda x: x * mp.ncdf(-x) * mp.ln2,
         (0, NORMAL_LIMIT[width]),
-        by_width(7, 20),
+        by_width(7, 22),
     )
 
 

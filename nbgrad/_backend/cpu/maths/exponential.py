@@ -85,7 +85,8 @@ def expm1(x: Real) -> Real:
     r = r_high + r_low
     reduced = r_high + (r * r).fma(polynomial(r, coefficients.EXPM1), r_low)
     result = half_scale.fma(reduced, half_scale - 0.5) * 2.0
-    return where(abs(x) < 2.0**-60, x, result)  # keeps -0 and the last bit of a subnormal
+    # Keep -0 and a subnormal's last bit. Choosing x itself would become a slow masked store.
+    return where(abs(x) < 2.0**-60, clamped, result)
 
 
 @inlined

@@ -82,4 +82,4 @@ def log1p(x: Real) -> Real:
     s, t = _log1p_factors(f)
     high, low = x.format.split(LN2)
     result = exponent.fma(high, f + s.fma(t, exponent.fma(low, correction)))
-    return where(x.equals(0.0), x, with_log_limits(rounded, result))
+    return abs(with_log_limits(rounded, result)).times_sign(x)  # keeps -0

@@ -1,0 +1,232 @@
+"""Special functions of float64 scalars, in the subset of Python that every backend compiles.
+
+They use only `math` and each other, never raise, and finish in bounded time. Whole numbers are
+found with `%`, since a compiled `math.floor` overflows its integer result.
+"""
+
+import math
+
+_SQRT_PI = math.sqrt(math.pi)
+_SQRT_2 = math.sqrt(2.0)
+_NEGLIGIBLE = 1e-17
+_BERNOULLI = (  # B2, B4, ..., B20
+    1 / 6,
+    -1 / 30,
+    1 / 42,
+    -1 / 30,
+    5 / 66,
+    -691 / 2730,
+    7 / 6,
+    -3617 / 510,
+    43867 / 798,
+    -174611 / 330,
+)
+# Beyond this, the least term of a Bessel function's asymptotic series is negligible.
+_BESSEL_SPLIT = 20.0
+
+
+def _is_pole(x: float) -> bool:
+    """Tell whether x is one of 0, -1, -2, ..., counting -inf as PyTorch does."""
+    return x == -math.inf or (x <= 0.0 and -x % 1.0 == 0.0)
+
+
+def digamma(x: float) -> float:
+    """Logarithmic derivative of the gamma function. NaN at negative integers."""
+    if x == 0.0:
+        return math.copysign(math.inf, -x)
+    if _is_pole(x):
+        return math.nan
+    total = 0.0
+    if x < 0.0:
+        offset = -x % 1.0  # reduce before multiplying by pi, which would round the fraction away
+        total = math.pi / math.tan(math.pi * (offset - 1.0 if offset > 0.5 else offset))
+        x = 1.0 - x
+    while x < 8.0:
+        total -= 1.0 / x
+        x += 1.0
+    inverse_square = 1.0 / (x * x)
+    series = 0.0
+    for k in range(len(_BERNOULLI), 0, -1):
+        series = (series + _BERNOULLI[k - 1] / (2 * k)) * inverse_square
+    return total + (math.log(x) - 0.5 / x - series)
+
+
+def _power(base: float, exponent: float) -> float:
+    """Return base**exponent for a positive base, with inf where Python would raise."""
+    if exponent * math.log(base) > 720.0:
+        return math.inf
+    root = math.pow(base, 0.5 * exponent)
+    return root * root
+
+
+def _positive_zeta(x: float, q: float) -> float:
+    """Sum the first terms, and the rest by the Euler-Maclaurin formula. Needs x > 1 and q > 0."""
+    # Terms are relative to this, so that none overflows or underflows unless the result does.
+    unit = _power(q, 1.0 - x) if q > 1.0 else _power(q, -x)
+    first = 1.0 / q if q > 1.0 else 1.0
+    total, term, count = 0.0, first, 0.0
+    while q + count < x + 12.0:
+        total += term
+        count += 1.0
+        term = first * math.exp(-x * math.log1p(count / q))
+        if term * (1.0 + (q + count) / (x - 1.0)) <= _NEGLIGIBLE * total:
+            return unit * total
+
+    start = q + count
+    factor, corrections = 0.5 * x / start, 0.5
+    for k in range(1, len(_BERNOULLI) + 1):
+        corrections += _BERNOULLI[k - 1] * factor
+        factor *= (x + 2 * k - 1) / start * ((x + 2 * k) / start) / ((2 * k + 1) * (2 * k + 2))
+    return unit * (total + term * corrections + term * start / (x - 1.0))
+
+
+def zeta(x: float, q: float) -> float:
+    """Hurwitz zeta function: the sum of (q + k)**-x over k >= 0. NaN for q = inf, as PyTorch."""
+    if x == 1.0:
+        return math.inf
+    if x < 1.0:
+        return math.nan
+    if _is_pole(q):
+        return math.inf
+    if math.isnan(x) or not math.isfinite(q):
+        return math.nan
+    if q > 0.0:
+        return _positive_zeta(x, q)
+    if x % 1.0 > 0.0:
+        return math.nan
+    # The terms with q + k < 0 are a difference of two zetas, so the time does not grow with -q.
+    sign = -1.0 if x % 2.0 == 1.0 else 1.0
+    offset = -q % 1.0
+    all_integers = _positive_zeta(x, 1.0 - offset) + sign * _positive_zeta(x, offset)
+    return all_integers - sign * _positive_zeta(x, 1.0 - q)
+
+
+def polygamma(n: float, x: float) -> float:
+    """The n-th derivative of `digamma`. As in PyTorch, n! overflows for n > 170."""
+    if n == 0.0:
+        return digamma(x)
+    if not (n > 0.0 and n % 1.0 == 0.0):
+        return math.nan
+    if n == 1.0 and math.isinf(x):
+        return 0.0 if x > 0.0 else math.nan
+    factorial = math.gamma(n + 1.0) if n <= 170.0 else math.inf
+    return (factorial if n % 2.0 == 1.0 else -factorial) * zeta(n + 1.0, x)
+
+
+def erfcx(x: float) -> float:
+    """Scaled complementary error function, exp(x**2) erfc(x)."""
+    if x < -26.64:
+        return math.inf
+    if x < 25.0:
+        size = abs(x)
+        head = size - size % 2.0**-16  # its square is exact
+        return math.exp(head * head) * (math.exp((size - head) * (size + head)) * math.erfc(x))
+    ratio = 0.5 / (x * x)
+    series = 1.0
+    for odd in range(15, 0, -2):
+        series = 1.0 - odd * ratio * series
+    return series / _SQRT_PI / x
+
+
+def log_ndtr(x: float) -> float:
+    """Logarithm of the standard normal distribution function."""
+    if x == -math.inf:
+        return x
+    if x < -1.0:
+        return math.log(0.5 * erfcx(-x / _SQRT_2)) - 0.5 * x * x
+    return math.log1p(-0.5 * math.erfc(x / _SQRT_2))
+
+
+def _central_erfinv(x: float) -> float:
+    """Invert erf for |x| <= 1/2: three Taylor terms, then Halley's method."""
+    linear = 0.5 * _SQRT_PI * x
+    y = linear * (1.0 + linear * linear * (1 / 3 + 7 / 30 * linear * linear))
+    for _ in range(2):
+        step = (math.erf(y) - x) * (0.5 * _SQRT_PI) * math.exp(y * y)
+        y -= step / (1.0 + y * step)
+    return math.copysign(y, x)
+
+
+def _tail_erfcinv(tail: float) -> float:
+    """Invert erfc for tail <= 1/2, by Halley's method on its logarithm, which cannot underflow."""
+    if tail == 0.0:
+        return math.inf
+    if not tail > 0.0:
+        return math.nan
+    # Winitzki's closed form, good to 0.2%.
+    log_gap = math.log(tail * (2.0 - tail))
+    middle = 2.0 / (math.pi * 0.147) + 0.5 * log_gap
+    y = math.sqrt(math.sqrt(middle * middle - log_gap / 0.147) - middle)
+    log_tail = math.log(tail)
+    for _ in range(2):
+        scaled = erfcx(y)
+        slope = 2.0 / (_SQRT_PI * scaled)
+        step = (math.log(scaled) - y * y - log_tail) / slope
+        y += step / (1.0 + step * (0.5 * slope - y))
+    return y
+
+
+def erfinv(x: float) -> float:
+    """Inverse of the error function."""
+    if abs(x) <= 0.5:
+        return _central_erfinv(x)
+    return math.copysign(_tail_erfcinv(1.0 - abs(x)), x)
+
+
+def ndtri(p: float) -> float:
+    """Inverse of the standard normal distribution function."""
+    if p < 0.25:
+        return -_SQRT_2 * _tail_erfcinv(2.0 * p)
+    if p <= 0.75:
+        return _SQRT_2 * _central_erfinv(2.0 * p - 1.0)
+    return _SQRT_2 * _tail_erfcinv(2.0 * (1.0 - p))
+
+
+def _bessel_series(order: float, size: float) -> float:
+    """Return I(size) of order 0 or 1 from its power series, whose terms are all positive."""
+    half = 0.5 * size
+    total, term, k = 1.0, 1.0, 0.0
+    while term > _NEGLIGIBLE * total:
+        k += 1.0
+        term *= half / k * (half / (k + order))
+        total += term
+    return total * half if order == 1.0 else total
+
+
+def _scaled_bessel(order: float, size: float) -> float:
+    """Return exp(-size) I(size) of order 0 or 1."""
+    if size <= _BESSEL_SPLIT:
+        return _bessel_series(order, size) * math.exp(-size)
+    total, term, k = 0.0, 1.0, 0.0
+    while abs(term) > _NEGLIGIBLE:
+        k += 1.0
+        term *= ((k - 0.5) * (k - 0.5) - order * order) / (2.0 * k * size)
+        total += term
+    return (1.0 + total) / (_SQRT_2 * _SQRT_PI * math.sqrt(size))
+
+
+def _bessel(order: float, size: float) -> float:
+    if size <= _BESSEL_SPLIT:
+        return _bessel_series(order, size)
+    root = math.exp(0.5 * size) if size < 720.0 else math.inf  # exp(size) overflows before I does
+    return _scaled_bessel(order, size) * root * root
+
+
+def i0(x: float) -> float:
+    """Modified Bessel function of the first kind, of order 0. NaN at infinity, as PyTorch."""
+    return _bessel(0.0, abs(x))
+
+
+def i1(x: float) -> float:
+    """Modified Bessel function of the first kind, of order 1. NaN at infinity, as PyTorch."""
+    return math.copysign(_bessel(1.0, abs(x)), x)
+
+
+def i0e(x: float) -> float:
+    """Return exp(-|x|) i0(x)."""
+    return _scaled_bessel(0.0, abs(x))
+
+
+def i1e(x: float) -> float:
+    """Return exp(-|x|) i1(x)."""
+    return math.copysign(_scaled_bessel(1.0, abs(x)), x)
