@@ -47,7 +47,7 @@ def _bitcast(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 @intrinsic
 def float_bits(typing_context: Any, x: Any) -> Any:
     """Reinterpret a float32 as an int32, or a float64 as an int64."""
-    result = {types.float32: types.int32, types.float64: types.int64}.get(x)
+    result: Any = {types.float32: types.int32, types.float64: types.int64}.get(x)
     return None if result is None else (result(x), _bitcast)
 
 
@@ -57,6 +57,6 @@ def bits_float(typing_context: Any, bits: Any) -> Any:
 
     Numba widens integer arithmetic to 64 bits: cast back with `int32` to get a float32.
     """
-    if not isinstance(bits, types.Integer) or bits.bitwidth < 32:
-        return None
-    return (types.float32 if bits.bitwidth == 32 else types.float64)(bits), _bitcast
+    if bits in (types.int32, types.uint32):
+        return types.float32(bits), _bitcast
+    return (types.float64(bits), _bitcast) if bits in (types.int64, types.uint64) else None
