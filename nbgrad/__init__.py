@@ -1,0 +1,25 @@
+"""Numba-compiled autograd with PyTorch's API, in which no error means the gradient is right."""
+
+from . import _ops, autograd
+from ._backend.cpu.threads import get_num_threads
+from ._backend.cpu.threads import set_pool_size as set_num_threads
+from ._core import dtypes as _dtypes
+from ._core.devices import device
+from ._core.dtypes import can_cast, dtype, get_default_dtype, promote_types, set_default_dtype
+from ._core.layout import Size
+from ._graph.tensor import Tensor
+from ._ops.publish import NAMESPACES as _NAMESPACES
+from .autograd.anomaly_mode import is_anomaly_enabled
+from .autograd.grad_mode import (
+    enable_grad,
+    inference_mode,
+    is_grad_enabled,
+    is_inference_mode_enabled,
+    no_grad,
+    set_grad_enabled,
+)
+
+__version__ = "0.1.0"
+
+globals().update({each.name: each for each in _dtypes.ALL})
+globals().update(_NAMESPACES["function"])

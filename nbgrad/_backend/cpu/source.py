@@ -1,0 +1,205 @@
+"""The Numba source of CPU kernels. `table.py` describes the frame that they read."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import inspect
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..._core import dtypes
+from ..._scalar.expr import Expr, printed_operands, walk
+from ..._scalar.ops.parts import abs as magnitude
+from ..._scalar.printer import Printer, numpy_type
+from .trig_limit import TRIG_LIMIT
+
+# How a kernel finds an operand's value.
+UNIT, ZERO, NUMBER, COUNT = "unit", "zero", "number", "count"
+
+BLOCK = 2048  # elements per partial sum, and per check for huge angles
+
+_VECTORISED = {"exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "tanh", "sigmoid", "pow"}
+_VECTORISED |= {"sin", "cos", "erf", "erfc", "normal_cdf"}
+_INTRINSICS = {"select", "truncate", "floor", "ceil", "trunc", "rint", "sqrt", "fmod"}
+_HEADER = f"""import math
+import numpy as np
+from {__package__}.intrinsics import *
+"""
+
+
+def cost_of(values: Sequence[Expr]) -> float:
+    """Roughly how many additions one element takes."""
+    natives = [e for e in walk(values, printed_operands) if e.expansion is None]
+    costly = sum(e.op in _VECTORISED or e.op in ("div", "sqrt") or callable(e.op) for e in natives)
+    return 1 + len(natives) // 8 + 4 * costly
+
+
+@functools.cache
+def _digest(path: str) -> str:
+    return hashlib.sha256(Path(path).read_bytes()).hexdigest()
+
+
+def indent(lines: Sequence[str]) -> list[str]:
+    """One level deeper."""
+    return [f"    {line}" for line in lines]
+
+
+def wrap(body: Sequence[str], definitions: Sequence[str] = ()) -> str:
+    """A whole module around the lines of a kernel."""
+    return "\n".join([_HEADER, *definitions, "def kernel(frame):", *indent(body), ""])
+
+
+def row_start(operand: int) -> str:
+    """Source for an operand's value at the start of the current row."""
+    return f"frame[{2 + 3 * operand}] + row * frame[{3 + 3 * operand}]"
+
+
+def _pointer(operand: int, like: Expr) -> str:
+    # A bool is a byte in memory, and foreign memory may hold any nonzero byte for True.
+    element = "np.uint8" if like.kind == "b" else numpy_type(like)
+    return f"pointer({row_start(operand)}, {element})"
+
+
+class _Kernel:
+    """The parts that maps and reductions have in common."""
+
+    def __init__(self, inputs: Sequence[tuple[Expr, str]], values: Sequence[Expr]) -> None:
+        self.values = values
+        self.printer = Printer(self._spell)
+        self.definitions: dict[str, None] = {}
+        self.wide_angles = False
+        self.once, self.per_row, self.loads = ["n = frame[0]"], [], []
+        self.names = {symbol: f"x{k}" for k, (symbol, _) in enumerate(inputs)}
+        for k, (symbol, how) in enumerate(inputs):
+            word, element = f"frame[{2 + 3 * k}]", numpy_type(symbol)
+            if how == NUMBER:
+                number = f"reinterpret({word}, np.float64)" if symbol.kind == "f" else word
+                self.once.append(f"x{k} = {element}({number})")
+            elif how == COUNT:
+                self.per_row.append(f"p{k}, step{k} = {row_start(k)}, frame[{4 + 3 * k}]")
+                self.loads.append(f"x{k} = p{k} + i * step{k}")
+            else:
+                self.per_row.append(f"p{k} = {_pointer(k, symbol)}")
+                test = " != 0" * (symbol.kind == "b")
+                if how == ZERO:
+                    self.per_row.append(f"x{k} = p{k}[0]{test}")
+                else:
+                    self.loads.append(f"x{k} = p{k}[i]{test}")
+
+    def _spell(self, expr: Expr) -> str:
+        name, slots = expr.op, [f"{{{k}}}" for k in range(len(expr.args))]
+        if callable(name):
+            where = f"{name.__module__!r}, {name.__name__!r}"
+            alias = f"{name.__module__.rpartition('.')[2]}_{name.__name__}"
+            self.definitions[f"{alias} = jitable({where})  # {_digest(inspect.getfile(name))}"] = (
+                None
+            )
+            wide = "np.float64" if expr.kind == "f" else "np.int64"
+            return f"{numpy_type(expr)}({alias}({', '.join(f'{wide}({s})' for s in slots)}))"
+        arguments = ", ".join(slots)
+        if name == "reinterpret":
+            return f"reinterpret({arguments}, {numpy_type(expr)})"
+        if expr.kind == "c" and name != "select":
+            return f"np.{'arc' + name[1:] if name.startswith('a') else name}({arguments})"
+        if name in _INTRINSICS:
+            return f"{name}({arguments})"
+        if name in _VECTORISED:
+            self.definitions[f"from {__package__} import maths"] = None
+            prefix = "wide_" if self.wide_angles and name in ("sin", "cos") else ""
+            return f"maths.{prefix}{name}({arguments})"
+        return f"{numpy_type(expr)}(math.{name}({arguments}))"
+
+    def _loop(self, span: str, values: Sequence[Expr], uses: Sequence[str]) -> list[str]:
+        lines, results = self.printer.assign(values, self.names)
+        ends = [use.format(result) for use, result in zip(uses, results, strict=True)]
+        return [f"for i in range({span}):", *indent([*self.loads, *lines, *ends])]
+
+    def source(
+        self, uses: Sequence[str], before: Sequence[str] = (), after: Sequence[str] = ()
+    ) -> str:
+        """The module. Each of `uses` consumes one value; `before` and `after` frame a block."""
+        natives = walk(self.values, printed_operands)
+        angles = [e.args[0] for e in natives if e.op in ("sin", "cos") and e.kind == "f"]
+        span = "start, stop" if angles or before else "n"
+        row = self._loop(span, self.values, uses)
+        if angles:
+            # The vectorised sine and cosine stop at a limit, so look at a block's angles first.
+            tests = [magnitude(x) > TRIG_LIMIT[8 * x.dtype.itemsize] for x in angles]
+            self.wide_angles = True
+            row = [
+                "wide = False",
+                *self._loop(span, tests, ["wide |= {}"] * len(tests)),
+                *["if wide:", *indent(self._loop(span, self.values, uses))],
+                *["else:", *indent(row)],
+            ]
+        if span != "n":
+            block = [f"stop = min(start + {BLOCK}, n)", *before, *row, *after]
+            row = [f"for start in range(0, n, {BLOCK}):", *indent(block)]
+        body = [*self.once, "for row in range(frame[1]):", *indent([*self.per_row, *row])]
+        return wrap(body, [*self.definitions, *self.printer.constants])
+
+
+@functools.lru_cache(4096)
+def map_source(
+    inputs: tuple[tuple[Expr, str], ...], values: tuple[Expr, ...], targets: tuple[int, ...]
+) -> str:
+    """A kernel that stores each value in the operand at its target, which may be an input.
+
+    An operand that is read and written has one pointer, or LLVM's overlap test would fail.
+    """
+    kernel = _Kernel(inputs, values)
+    for value, k in zip(values, targets, strict=True):
+        if k >= len(inputs):
+            kernel.per_row.append(f"p{k} = {_pointer(k, value)}")
+    stored = ["np.uint8({})" if value.kind == "b" else "{}" for value in values]
+    return kernel.source([f"p{k}[i] = {each}" for k, each in zip(targets, stored, strict=True)])
+
+
+def _combine(reducer: str, value: Expr, a: str, b: str) -> str:
+    if reducer in ("max", "min"):
+        return f"select({a} {'>' if reducer == 'max' else '<'} {b}, {a}, {b})"
+    if value.kind == "f":
+        return f"{'add' if reducer == 'sum' else 'multiply'}_in_any_order({a}, {b})"
+    return f"{a} {'+' if reducer == 'sum' else '*'} {b}"
+
+
+@functools.lru_cache(4096)
+def reduce_source(
+    reducer: str, inputs: tuple[tuple[Expr, str], ...], value: Expr, start: Expr, along_row: bool
+) -> str:
+    """A kernel that combines `value` into the totals, its last operand."""
+    kernel = _Kernel(inputs, [value])
+    kernel.per_row.append(f"totals = {_pointer(len(inputs), value)}")
+    if not along_row:
+        return kernel.source(["totals[i] = " + _combine(reducer, value, "totals[i]", "{0}")])
+    return kernel.source(
+        ["total = " + _combine(reducer, value, "total", "{0}")],
+        [f"total = {kernel.printer.constant(start)}"],
+        ["totals[0] = " + _combine(reducer, value, "totals[0]", "total")],
+    )
+
+
+def move_source(kind: str, dtype: dtypes.dtype, indexed: bool, whole_rows: bool) -> str:
+    """A gather or scatter. Its operands are a region's start, its index, and the dense side."""
+    if kind == "scatter_add":
+        element = "np.uint8" if dtype.kind == "b" else f"np.{dtype.name}"
+    else:
+        element = "np.complex128" if dtype.itemsize == 16 else f"np.int{8 * dtype.itemsize}"
+    per_row = [f"far, index, near = {', '.join(map(row_start, range(3)))}"]
+    if whole_rows:
+        per_row += ["far += pointer(index, np.int64)[0]"] * indexed
+        far, near = f"pointer(far, {element})[i]", f"pointer(near, {element})[i]"
+    else:
+        jump = " + pointer(index + i * index_step, np.int64)[0]" * indexed
+        far = f"pointer(far + i * far_step{jump}, {element})[0]"
+        near = f"pointer(near + i * near_step, {element})[0]"
+    assign = "=" if kind == "scatter" else "|=" if dtype.kind == "b" else "+="
+    move = f"{near} = {far}" if kind == "gather" else f"{far} {assign} {near}"
+    return wrap(
+        [
+            "n, far_step, index_step, near_step = frame[0], frame[4], frame[7], frame[10]",
+            "for row in range(frame[1]):",
+            *indent([*per_row, "for i in range(n):", f"    {move}"]),
+        ]
+    )

@@ -1,0 +1,26 @@
+"""The words that Python, the runtime and the kernels exchange.
+
+A kernel covers two dimensions. Its frame is the number of columns, the number of rows, and for
+each operand its value, its step per row and its step per column. The runtime loops over the
+other dimensions, shares the work among threads, and stages strided operands in small tiles, so
+that kernels see only unit and zero steps and always vectorise.
+"""
+
+MAX_OPERANDS = 62
+MAX_DIMS = 64
+STAGE_BYTES = 32768
+
+# A plan's table: this header, the sizes, and then one record per operand.
+KERNEL, DRIVE, SHARE, COPY_TILE, POOL = range(5)  # addresses
+OPERANDS, FLOAT_MASK, NDIM, SPLIT, PARTS, MOST_THREADS, COLUMNS, ROWS, HEADER = range(5, 14)
+SERIAL, PER_THREAD = 0, -1  # values of PARTS, which is otherwise a fixed count
+# An operand's record: these fields, and then its steps.
+STAGED_ITEMSIZE, ACCESS, PART_STEP, FIELDS = range(4)
+READ, WRITE = 1, 2
+
+# The thread pool: a header, and then one record per worker, each on its own cache lines.
+MAX_THREADS = 256
+RECORD = 16
+THREADS, STARTED, BUSY, WORKER = range(4)
+STATE, ASLEEP, LOCK, JOB_TABLE, JOB_VALUES, JOB_FIRST, JOB_LAST, JOB_PARTS = range(8)
+IDLE, POSTED, RUNNING = range(3)

@@ -1,0 +1,180 @@
+"""Run scalar functions over arrays, on any device. No history is kept and no write is checked.
+
+A function takes one expression per input. It must be a lasting object, not a fresh lambda,
+since plans are found by its identity. A number arrives as an int64 or float64 expression.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._core import dtypes
+from .._core.layout import Layout, Shape, broadcast_shape, contiguous, strided
+from .._core.state import plans, remember
+from .._core.storage import Array, Region, Storage, array_at
+from .._scalar import ops as _table  # noqa: F401  (the operators of expressions need it)
+from .._scalar.expr import Expr, symbol
+from .._scalar.op import cast
+from . import backend_for
+from .loops import COUNTER, Input, Output
+
+Operand = Array | int | float
+Finish = Callable[[Expr, Expr], Expr]
+
+_NO_STORAGE = Storage(None, 0, 0)
+
+
+def identity(x: Expr) -> Expr:
+    """The function of a plain copy or reduction."""
+    return x
+
+
+def new_array(layout: Layout) -> Array:
+    """An array of unset elements."""
+    storage = backend_for(layout.device).allocate(layout.nbytes)
+    return array_at(storage, layout, storage.address)
+
+
+def counter(shape: Shape, steps: Shape, start: int = 0) -> Array:
+    """An int64 input that needs no memory: element `i` is `start` plus `i` times `steps`."""
+    return array_at(_NO_STORAGE, strided(shape, steps, dtypes.int64, COUNTER), start)
+
+
+def _split(inputs: Sequence[Operand]) -> tuple[list[Any], list[Any]]:
+    """What a plan depends on, and what a launch takes."""
+    keys: list[Any] = []
+    values: list[Any] = []
+    for each in inputs:
+        if isinstance(each, Array):
+            keys.append(each._layout)
+            values.append(each._pointer)
+        else:
+            keys.append(type(each))
+            values.append(each)
+    return keys, values
+
+
+def _inputs(keys: Sequence[Layout | type]) -> list[Input]:
+    return [
+        Input(symbol(i, key.dtype), key)
+        if isinstance(key, Layout)
+        else Input(symbol(i, dtypes.float64 if issubclass(key, float) else dtypes.int64), None)
+        for i, key in enumerate(keys)
+    ]
+
+
+def run_map(
+    function: Callable[..., Any],
+    inputs: Sequence[Operand],
+    *outputs: Array,
+    before: Callable[[], object] | None = None,
+) -> None:
+    """Set each output to what `function` returns for it, cast to the output's dtype.
+
+    Inputs broadcast to the outputs' shape. An output may be the same object as an input, and
+    must otherwise share no memory with any. No output may overlap itself. `before` is called
+    once nothing can fail.
+    """
+    keys, values = _split(inputs)
+    targets: list[Layout | int] = []
+    for output in outputs:
+        for position, each in enumerate(inputs):
+            if each is output:
+                targets.append(position)
+                break
+        else:
+            targets.append(output._layout)
+            values.append(output._pointer)
+    key = (function, len(keys), *keys, *targets)
+    launch = plans.get(key)
+    if launch is None:
+        symbols = _inputs(keys)
+        results = function(*(each.symbol for each in symbols))
+        results = results if isinstance(results, tuple) else (results,)
+        writes = [
+            Output(cast(result, output._layout.dtype), target)
+            for result, output, target in zip(results, outputs, targets, strict=True)
+        ]
+        backend = backend_for(outputs[0]._layout.device)
+        launch = remember(plans, key, backend.plan_map(symbols, writes))
+    if before:
+        before()
+    launch(*values)
+
+
+def run_reduce(
+    reducer: str,
+    function: Callable[..., Expr],
+    inputs: Sequence[Operand],
+    out: Array,
+    finish: Finish | None = None,
+    parameter: float = 0.0,
+) -> None:
+    """Reduce `function` of the inputs by "sum", "prod", "max" or "min".
+
+    The reduced dimensions are those along which `out` broadcasts to the inputs' shape. Sums and
+    products accumulate in 64 bits. NaN wins in "max" and "min", which need an element to pick.
+    `finish(total, parameter)` is applied to each total, before the cast to `out`'s dtype.
+    """
+    keys, values = _split(inputs)
+    key = (reducer, function, finish, out._layout, *keys)
+    launch = plans.get(key)
+    if launch is None:
+        symbols = _inputs(keys)
+        shape = broadcast_shape(each.layout.shape for each in symbols if each.layout)
+        value = function(*(each.symbol for each in symbols))
+        plan = backend_for(out._layout.device).plan_reduce
+        launch = remember(plans, key, plan(reducer, symbols, value, shape, out._layout, finish))
+    launch(*values, out._pointer, parameter)
+
+
+def any_true(function: Callable[..., Expr], inputs: Sequence[Operand], like: Layout) -> bool:
+    """Whether `function` holds for any element, on the device of `like`."""
+    found = new_array(contiguous((), dtypes.bool, like.device))
+    run_reduce("max", function, inputs, found)
+    return bool(read(found))
+
+
+def read(array: Array) -> np.ndarray:
+    """The values, on the host. Use them at once: they may be the array's own memory."""
+    return backend_for(array._layout.device).read(array._layout, array._pointer)
+
+
+def write(array: Array, values: Any) -> None:
+    """Set the elements from host values that broadcast to the array."""
+    backend_for(array._layout.device).write(array._layout, array._pointer, values)
+
+
+def gather(origin: int, region: Region, out: Array) -> None:
+    """Copy a region, located from the address `origin`, into `out` of the same dtype."""
+    _move("gather", origin, region, out)
+
+
+def scatter(origin: int, region: Region, values: Array, accumulate: bool = False) -> None:
+    """Copy or add `values`, of the same dtype, into a region, in row-major order.
+
+    The region may name an element more than once. `values` must not share its memory.
+    """
+    _move("scatter_add" if accumulate else "scatter", origin, region, values)
+
+
+def _move(kind: str, origin: int, region: Region, dense: Array) -> None:
+    layout, offset, index = region
+    key = (kind, layout, None if index is None else index._layout, dense._layout)
+    launch = plans.get(key) or remember(plans, key, backend_for(layout.device).plan_move(*key))
+    launch(origin + offset, 0 if index is None else index._pointer, dense._pointer)
+
+
+def copy_of(origin: int, region: Region) -> Array:
+    """A dense copy of a region, located from the address `origin`."""
+    layout = region.layout
+    if region.index is None:
+        copy = new_array(layout.compact())
+        run_map(identity, (array_at(_NO_STORAGE, layout, origin + region.offset),), copy)
+    else:
+        copy = new_array(contiguous(layout.shape, layout.dtype, layout.device))
+        gather(origin, region, copy)
+    return copy

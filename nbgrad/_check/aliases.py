@@ -1,0 +1,58 @@
+"""Memory that can be written without the checker's knowledge: NumPy arrays and `.data`.
+
+While a storage is exposed, a save copies the values that it needs. When an alias is made or
+writes, the values that earlier saves need are copied first.
+"""
+
+from __future__ import annotations
+
+from .._core.storage import Array, Storage, region_of
+from .log import guard_of
+from .writes import before_unseen_write
+
+
+def foreign_storage(memory: object, address: int, nbytes: int, read_only: bool = False) -> Storage:
+    """A storage on memory that belongs to other code, which stays able to write to it."""
+    storage = Storage(memory, address, nbytes)
+    guard = guard_of(storage)
+    guard.exports, guard.read_only = 1, read_only
+    return storage
+
+
+def owner_of(storage: Storage) -> Storage:
+    """The storage that `storage` is the `.data` of, or else itself."""
+    return storage.guard and storage.guard.owner or storage
+
+
+def is_read_only(storage: Storage) -> bool:
+    """Whether writes are refused."""
+    return storage.guard is not None and storage.guard.read_only
+
+
+def data_alias(storage: Storage) -> Storage:
+    """A second storage on the same memory, whose writes spare the saves of the first."""
+    owner = owner_of(storage)
+    alias = foreign_storage(owner, owner.address, owner.nbytes, is_read_only(owner))
+    alias.guard.owner = owner
+    return alias
+
+
+class Export:
+    """Lends an array's memory to NumPy. Every array made from it keeps this object alive."""
+
+    def __init__(self, array: Array) -> None:
+        layout = array._layout
+        self.storage = owner_of(array._storage)
+        self.guard = guard_of(self.storage)
+        self.guard.exports += 1
+        self.__array_interface__ = {
+            "version": 3,
+            "shape": layout.shape,
+            "strides": layout.byte_strides,
+            "typestr": layout.dtype.numpy.str,
+            "data": (array._pointer, self.guard.read_only),
+        }
+        before_unseen_write(self.storage, region_of(array), "numpy")
+
+    def __del__(self) -> None:
+        self.guard.exports -= 1

@@ -1,0 +1,139 @@
+"""The writes that a storage has had since a value in it was saved."""
+
+from __future__ import annotations
+
+import weakref
+from bisect import bisect_right
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._backend.launch import copy_of, scatter
+from .._core import dtypes
+from .._core.layout import contiguous
+from .._core.sites import Site
+from .._core.storage import Array, Region, Storage
+from .elements import Canvas, spans_meet
+
+FEW = 8  # up to this many writes, comparing address ranges is tried before painting
+
+
+class Write(NamedTuple):
+    """One write. It is `kept` if the values that saves need were copied first."""
+
+    version: int  # of the storage, after the write
+    region: Region
+    op: str
+    site: Site
+    order: int
+    kept: tuple[Region, Array] | None
+    unseen: bool  # made through an alias, where PyTorch would not notice
+
+
+def covers(region: Region, storage: Storage) -> bool:
+    """Whether a region is the whole of a storage."""
+    return region.index is None and region.layout.dense and region.layout.nbytes == storage.nbytes
+
+
+class Log(list[Write]):
+    """Saves hold the log, and after a write nothing else does, so it lives only while needed."""
+
+    __slots__ = ("__dict__", "__weakref__")
+    __hash__ = object.__hash__  # type: ignore[assignment]
+    __eq__ = object.__eq__
+
+    watch: Any = None  # see `watch.py`
+    sealed_at: int | None = None  # the position of a kept write that covered the storage
+    _stamps: dict[bool, Canvas] | None = None
+    _painted = 0
+    _shadow: tuple[Array, int] | None = None
+
+    def position(self, version: int) -> int:
+        """Where the writes that came after `version` begin."""
+        return bisect_right(self, version, key=lambda write: write.version)
+
+    def hits(self, storage: Storage, region: Region, position: int) -> tuple[bool, bool]:
+        """Whether a write from `position` on lost elements of `region`, and whether one kept any."""
+        if position == len(self) or not region.layout.numel:
+            return False, False
+        if self[-1].kept is None and covers(self[-1].region, storage):
+            return True, False
+        if len(self) - position <= FEW and not any(
+            spans_meet(write.region, region) for write in self[position:]
+        ):
+            return False, False
+        # Each element is stamped with its latest write, so every write is painted just once.
+        stamps = self._stamps = self._stamps or {}
+        for number in range(self._painted, len(self)):
+            lost = self[number].kept is None
+            if lost not in stamps:
+                stamps[lost] = Canvas(storage.nbytes, np.int32)
+            stamps[lost].paint(self[number].region, number + 1)
+            self._painted = number + 1
+        return (
+            True in stamps and bool(stamps[True].look(region).max() > position),
+            False in stamps and bool(stamps[False].look(region).max() > position),
+        )
+
+    def restore(self, storage: Storage, region: Region, position: int) -> Array:
+        """The values that `region` had before the kept writes from `position` on.
+
+        They come from one shadow of the storage. Backward meets the newest save first, so
+        rolling the shadow back takes linear time in all.
+        """
+        shadow, end = self._shadow or (None, -1)
+        self._shadow = None  # an interruption must not leave it half rolled back
+        if shadow is None or end < position:
+            whole = contiguous((storage.nbytes,), dtypes.uint8, region.layout.device)
+            shadow = copy_of(storage.address, Region(whole, 0))
+            end = len(self) if self.sealed_at is None else self.sealed_at + 1
+        for number in reversed(range(position, end)):
+            if kept := self[number].kept:
+                scatter(shadow._pointer, *kept)
+        values = copy_of(shadow._pointer, region)
+        self._shadow = shadow, position
+        return values
+
+
+class Guard:
+    """What a storage needs once it has logged a write or shares its memory.
+
+    Saves and writes leave their fast paths for as long as a storage has one.
+    """
+
+    __slots__ = ("exports", "log", "owner", "read_only", "sealed")
+
+    def __init__(self) -> None:
+        self.log: weakref.ref[Log] | None = None
+        self.sealed: list[weakref.ref[Log]] = []  # earlier logs that still learn of lost writes
+        self.exports = 0  # ways for other code to write to the memory
+        self.owner: Storage | None = None  # of which this storage is the `.data`
+        self.read_only = False
+
+
+def guard_of(storage: Storage) -> Guard:
+    """The storage's guard, after which it holds its log only weakly."""
+    guard: Guard | None = storage.guard
+    if guard is None:
+        guard = storage.guard = Guard()
+    if storage.log is not None:
+        guard.log, storage.log = weakref.ref(storage.log), None
+    return guard
+
+
+def live_log(storage: Storage) -> Log | None:
+    """The log, if a save still holds it. A guard with nothing left to do is dropped."""
+    if storage.guard is None:
+        if storage.log is None:
+            return None
+        survivor, storage.log = weakref.ref(storage.log), None
+        storage.log = survivor()
+        if storage.log is None:
+            return None
+    guard = guard_of(storage)
+    log = guard.log and guard.log()
+    if guard.sealed:
+        guard.sealed = [each for each in guard.sealed if each() is not None]
+    if log is None and not (guard.exports or guard.sealed):
+        storage.guard = None
+    return log

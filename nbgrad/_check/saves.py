@@ -1,0 +1,109 @@
+"""Saving a value for backward, and getting it back as it was."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any
+
+import numpy as np
+
+from .._backend.launch import copy_of, read
+from .._core.layout import Layout
+from .._core.sites import Site, user_site
+from .._core.state import RAISE, State
+from .._core.storage import Array, Region, Storage, region_of
+from .elements import shared_starts, spans_meet
+from .log import Log, guard_of, live_log
+from .messages import overwritten
+from .watch import Note, Watch
+
+# Storage, its version, layout, pointer, note, the caller's own tag, and the log. A plain tuple,
+# since most ops make one. The tensor itself will not do: its fields can change.
+Saved = tuple[Storage, int, Layout, int, Note | None, Any, Log]
+
+
+class _Snapshot(Array):
+    __slots__ = ("__weakref__",)
+
+
+_snapshots: weakref.WeakValueDictionary[Any, _Snapshot] = weakref.WeakValueDictionary()
+
+
+def save(array: Array, tag: Any, op: str, state: State) -> Saved:
+    """Save an array for the backward of `op`."""
+    storage = array._storage
+    if storage.guard is None and state.mode is RAISE:
+        log = storage.log
+        if log is None:
+            log = storage.log = Log()
+        return storage, storage.version, array._layout, array._pointer, None, tag, log
+    log, note = live_log(storage), None
+    is_new = log is None
+    if log is None:
+        log = storage.log = Log()
+    if state.mode is not RAISE and log.watch is None:
+        log.watch = Watch(storage.nbytes, complete=is_new)
+    if storage.guard is not None or log.watch:
+        exposed = guard_of(storage).exports
+        if exposed or log.watch:
+            note = Note(region_of(array), storage.version, op, user_site())
+            if exposed:
+                note.snapshot = _snapshot(array)
+            if log.watch:
+                log.watch.add(note)
+    return storage, storage.version, array._layout, array._pointer, note, tag, log
+
+
+def same_bytes(a: Array, b: Array) -> bool:
+    """Whether two arrays of one shape and dtype hold the same bits."""
+    itemsize = a._layout.dtype.itemsize
+    words = np.dtype((np.uint64, 2)) if itemsize == 16 else np.dtype(f"u{itemsize}")
+    left, right = read(a).view(words), read(b).view(words)
+    # Arrays that differ mostly do so from the start.
+    if left.size > 4096 and not np.array_equal(left.flat[:64], right.flat[:64]):
+        return False
+    return np.array_equal(left, right)
+
+
+def _snapshot(array: Array) -> Array:
+    """A copy of memory that other code can write to. Saves of unchanged values share one."""
+    layout = array._layout
+    key = (layout, array._pointer)
+    distinct = _without_repeats(layout)
+    snapshot = _snapshots.get(key)
+    if snapshot is None or not same_bytes(snapshot, array):
+        copy = copy_of(array._pointer, Region(distinct, 0))
+        snapshot = _snapshots[key] = _Snapshot()
+        snapshot._storage, snapshot._pointer = copy._storage, copy._pointer
+        snapshot._layout = copy._layout.broadcast_to(layout.shape)
+    return snapshot
+
+
+def _without_repeats(layout: Layout) -> Layout:
+    if not layout.overlaps:
+        return layout
+    shape = [size if step else 1 for size, step in zip(layout.shape, layout.strides, strict=True)]
+    return layout.restride(shape, layout.strides)
+
+
+def recover(saved: Saved, op: str, site: Site, started: int) -> Array | None:
+    """A copy that has the saved values, or None if they are still in place.
+
+    Raises if they are lost. `started` is the order of the newest node in this backward.
+    """
+    storage, version, layout, pointer, note, _, log = saved
+    snapshot = note and note.snapshot
+    if storage.version == version:
+        return snapshot
+    region, position = Region(layout, pointer - storage.address), log.position(version)
+    lost, kept = log.hits(storage, region, position)
+    if lost:
+        guilty = next(
+            write
+            for write in log[position:]
+            if write.kept is None
+            and spans_meet(region, write.region)
+            and shared_starts(region, write.region).size
+        )
+        raise overwritten(storage, region, op, site, guilty, continued=started < guilty.order)
+    return log.restore(storage, region, position) if kept and not snapshot else snapshot

@@ -1,0 +1,57 @@
+"""The reverse question, for the modes that act at the write: does it hit any live save?"""
+
+from __future__ import annotations
+
+import weakref
+
+import numpy as np
+
+from .._core.sites import Site
+from .._core.storage import Array, Region
+from .elements import Canvas, shared_starts, spans_meet
+
+
+class Note:
+    """What a save holds beyond the usual: its identity for a watch, and perhaps a snapshot."""
+
+    __slots__ = ("__weakref__", "op", "region", "site", "snapshot", "version")
+
+    def __init__(self, region: Region, version: int, op: str, site: Site) -> None:
+        self.region, self.version, self.op, self.site = region, version, op, site
+        self.snapshot: Array | None = None
+
+
+class Watch:
+    """The live saves of one log, and a mark on each element that some save may need.
+
+    It is `complete` if the log has no save from before the watch began.
+    """
+
+    def __init__(self, nbytes: int, complete: bool) -> None:
+        self.nbytes, self.complete = nbytes, complete
+        self.saves: weakref.WeakSet[Note] = weakref.WeakSet()
+        self.unpainted: weakref.WeakSet[Note] = weakref.WeakSet()
+        self.marks = Canvas(nbytes, np.bool_)
+
+    def add(self, note: Note) -> None:
+        """Register a save."""
+        if note.region.layout.numel:
+            self.saves.add(note)
+            self.unpainted.add(note)
+
+    def marked(self, region: Region) -> np.ndarray:
+        """For each element of a region, whether a save may need it."""
+        while self.unpainted:
+            self.marks.paint(self.unpainted.pop().region, True)
+        return np.asarray(self.marks.look(region).any(-1))
+
+    def victim(self, region: Region) -> Note | None:
+        """The oldest live save that a write to a marked region would hit."""
+        hit = [
+            note
+            for note in self.saves
+            if spans_meet(note.region, region) and shared_starts(note.region, region).size
+        ]
+        if not hit:  # the marks were those of saves that have died
+            self.marks.paint(region, False)
+        return min(hit, key=lambda note: note.version, default=None)

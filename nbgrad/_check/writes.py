@@ -1,0 +1,94 @@
+"""What happens just before any write."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+
+import numpy as np
+
+from .._backend.launch import copy_of, new_array, write
+from .._core import dtypes
+from .._core.layout import contiguous
+from .._core.sites import user_site
+from .._core.state import AT_WRITE, PRESERVE, local, next_order
+from .._core.storage import Array, Region, Storage
+from .elements import starts
+from .log import Log, Write, covers, live_log
+from .messages import overwritten, refused
+
+
+def before_write(storage: Storage, region: Region | Callable[[], Region], op: str) -> None:
+    """Count a write, serve the mode, and log the write if a save may be affected.
+
+    A region that is costly to find can be given as a function.
+    """
+    guard = storage.guard
+    if guard is not None and guard.read_only:
+        raise refused(
+            op,
+            "The tensor's memory is read-only: it comes from a NumPy array that is not writeable.",
+            "write to a copy, made with .clone() or nbgrad.tensor(array).",
+        )
+    if storage.log is not None or guard is not None:
+        _log(storage, region, op, unseen=False)
+    storage.version += 1
+    if guard is not None and guard.owner is not None:
+        before_unseen_write(guard.owner, region, op)
+
+
+def before_unseen_write(storage: Storage, region: Region | Callable[[], Region], op: str) -> None:
+    """Keep what live saves need from a region that an alias writes to, or is about to be able to."""
+    if _log(storage, region, op, unseen=True):
+        storage.version += 1
+        storage.unseen += 1
+
+
+def _log(storage: Storage, find: Region | Callable[[], Region], op: str, unseen: bool) -> bool:
+    """Enter a write in the logs that need it, and say whether any might have."""
+    log = live_log(storage)
+    guard = storage.guard
+    if log is None and not (guard and guard.sealed):
+        return False
+    region = find() if callable(find) else find
+    if not region.layout.numel:
+        return False
+    mode = local.state.mode
+    entry = Write(storage.version + 1, region, op, user_site(), next_order(), None, unseen)
+    keeps = unseen or mode == PRESERVE
+    if log is not None:
+        marked = log.watch.marked(region) if log.watch else None
+        hit = marked is not None and bool(marked.any())
+        if hit and not keeps and mode == AT_WRITE and (victim := log.watch.victim(region)):
+            raise overwritten(storage, victim.region, victim.op, victim.site, entry, early=True)
+        if marked is None or not log.watch.complete:
+            marked, hit = None, True
+        if hit and keeps:
+            _keep(storage, log, entry, marked)
+        elif hit:
+            log.append(entry)
+    if not keeps:
+        for sealed in guard.sealed:
+            if (earlier := sealed()) is not None:
+                earlier.append(entry)
+        if covers(region, storage):  # every save is hit, so later writes need no logging
+            guard.log, guard.sealed = None, []
+    return True
+
+
+def _keep(storage: Storage, log: Log, entry: Write, marked: np.ndarray | None) -> None:
+    """Log a write with the values that it is about to destroy."""
+    region = needed = entry.region
+    if marked is not None and 4 * np.count_nonzero(marked) < marked.size:
+        places = starts(region)[marked]
+        index: Array = new_array(contiguous(places.shape, dtypes.int64, region.layout.device))
+        write(index, places)
+        needed = Region(region.layout.restride(places.shape, (0,)), 0, index)
+    log.append(entry._replace(kept=(needed, copy_of(storage.address, needed))))
+    if log.watch and not entry.unseen:
+        log.watch.marks.paint(needed, False)
+    if covers(needed, storage):
+        # Its saves need no further copies, so later saves begin a log of their own.
+        log.sealed_at = len(log) - 1
+        storage.guard.log = None
+        storage.guard.sealed.append(weakref.ref(log))

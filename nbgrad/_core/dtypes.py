@@ -1,0 +1,130 @@
+"""Element types and PyTorch's rules for combining them."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from . import state
+
+Number = builtins.bool | int | float | complex
+KINDS = "bifc"  # bool, integer, floating, complex: each converts safely to the next
+
+
+class dtype:
+    """The type of a tensor's elements, such as `nbgrad.float32`."""
+
+    __module__ = "nbgrad"
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.numpy: np.dtype[Any] = np.dtype(name)
+        self.itemsize = self.numpy.itemsize
+        self.kind = self.numpy.kind.replace("u", "i")
+        self.is_floating_point = self.kind == "f"
+        self.is_complex = self.kind == "c"
+        self.is_signed = self.numpy.kind in "ifc"
+        self.differentiable = self.kind in "fc"
+
+    def to_real(self) -> dtype:
+        """Return the dtype of this one's real part."""
+        return {complex64: float32, complex128: float64}.get(self, self)
+
+    def to_complex(self) -> dtype:
+        """Return the complex dtype of the same precision."""
+        return complex128 if self.to_real() is float64 else complex64
+
+    def __repr__(self) -> str:
+        return f"nbgrad.{self.name}"
+
+    def __reduce__(self) -> str:
+        return self.name
+
+
+bool = dtype("bool")
+uint8, int8, int16 = dtype("uint8"), dtype("int8"), dtype("int16")
+int32, int64 = dtype("int32"), dtype("int64")
+float32, float64 = dtype("float32"), dtype("float64")
+complex64, complex128 = dtype("complex64"), dtype("complex128")
+
+ALL = (bool, uint8, int8, int16, int32, int64, float32, float64, complex64, complex128)
+FROM_NUMPY = {each.numpy: each for each in ALL}
+# Holds a Python number without loss; also what `dtype=float` and its kin mean.
+FROM_PYTHON: dict[type, dtype] = {
+    builtins.bool: bool,
+    int: int64,
+    float: float64,
+    complex: complex128,
+}
+
+_default = float32
+
+
+def get_default_dtype() -> dtype:
+    """Return the dtype that Python floats and most constructors give."""
+    return _default
+
+
+def set_default_dtype(d: dtype | type) -> None:
+    """Make `float32` or `float64` the default floating-point dtype."""
+    global _default
+    chosen = as_dtype(d)
+    if not chosen.is_floating_point:
+        raise TypeError("only floating-point types are supported as the default type")
+    _default = chosen
+    state.forget_plans()
+
+
+def as_dtype(value: object, default: dtype | None = None) -> dtype:
+    """Read a `dtype=` argument; None means `default`."""
+    if isinstance(value, dtype):
+        return value
+    if value is None and default is not None:
+        return default
+    if isinstance(value, type) and value in FROM_PYTHON:
+        return FROM_PYTHON[value]
+    raise TypeError(f"dtype must be an nbgrad dtype such as nbgrad.float32, not {value!r}")
+
+
+def default_for(kind: str) -> dtype:
+    """The dtype that a Python number of this kind gets when nothing else decides."""
+    return {"b": bool, "i": int64, "f": _default, "c": _default.to_complex()}[kind]
+
+
+def can_cast(from_: dtype, to: dtype) -> builtins.bool:
+    """Whether a result of dtype `from_` may be written to a tensor of dtype `to`."""
+    return KINDS.index(as_dtype(from_).kind) <= KINDS.index(as_dtype(to).kind)
+
+
+def promote_types(type1: dtype, type2: dtype) -> dtype:
+    """Return the smallest dtype whose kind and size suit both."""
+    low, high = sorted((as_dtype(type1), as_dtype(type2)), key=lambda d: KINDS.index(d.kind))
+    if low.differentiable or not high.differentiable:
+        return FROM_NUMPY[np.promote_types(low.numpy, high.numpy)]
+    return high
+
+
+def combine(
+    dimensioned: Iterable[dtype], zero_dim: Iterable[dtype] = (), numbers: Iterable[type] = ()
+) -> dtype:
+    """The dtype of an op on tensors, 0-d tensors and Python numbers.
+
+    A later group counts only if its kind is higher than that of the groups before it.
+    """
+    result = None
+    for group in ([default_for(FROM_PYTHON[n].kind) for n in numbers], zero_dim, dimensioned):
+        strong = None
+        for each in group:
+            strong = each if strong is None else promote_types(strong, each)
+        if strong is None:
+            continue
+        if result is None or can_cast(result, strong):
+            result = strong
+        elif result.is_complex and strong.is_floating_point:
+            result = strong.to_complex()
+    if result is None:
+        raise TypeError("expected at least one tensor or number")
+    return result

@@ -1,0 +1,51 @@
+"""The user's line that called into nbgrad."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import sys
+from types import CodeType
+from typing import NamedTuple
+
+PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+# A code object and an instruction offset: cheap to take, and it keeps no frame alive.
+Site = tuple[CodeType, int]
+
+
+def user_site(depth: int = 2) -> Site:
+    """The innermost call from outside the package, at least `depth` frames up."""
+    frame = sys._getframe(depth)
+    while frame.f_code.co_filename.startswith(PACKAGE) and (caller := frame.f_back):
+        frame = caller
+    return frame.f_code, frame.f_lasti
+
+
+class Location(NamedTuple):
+    """An op, and the line of the user's program that ran it."""
+
+    op: str
+    filename: str
+    lineno: int
+    source: str  # empty where Python keeps no text, as in an old REPL
+
+    @property
+    def place(self) -> str:
+        """The file and line, with a short path for a file below the working folder."""
+        try:
+            here = os.getcwd() + os.sep
+        except OSError:
+            return f"{self.filename}:{self.lineno}"
+        return f"{self.filename.removeprefix(here)}:{self.lineno}"
+
+
+def locate(op: str, site: Site) -> Location:
+    """Find the line of a site."""
+    code, offset = site
+    lines = (line for start, end, line in code.co_lines() if start <= offset < end)
+    lineno = next(lines, None) or code.co_firstlineno
+    source = linecache.getline(code.co_filename, lineno)
+    if not source and hasattr(linecache, "_getline_from_code"):  # the REPL, from Python 3.13.3
+        source = linecache._getline_from_code(code, lineno)
+    return Location(op, code.co_filename, lineno, source.strip())

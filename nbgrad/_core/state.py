@@ -1,0 +1,66 @@
+"""What each thread has switched on, and the table of plans that goes with it."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import threading
+from typing import Any
+
+RAISE, AT_WRITE, PRESERVE = MODES = ("raise", "at_write", "preserve")
+MAX_PLANS = 20_000
+
+# Nodes and writes are numbered downwards, so that a min-heap yields the newest first.
+next_order = itertools.count(-1, -1).__next__
+
+plans: dict[Any, Any] = {}  # of every op, keyed by all that the plan depends on
+_shortcuts: dict[Any, Any] = {}  # the same plans, as the fast paths look them up
+_NO_SHORTCUTS: dict[Any, Any] = {}
+
+
+def checked_mode(mode: str, source: str) -> str:
+    """Return `mode` if it names a way to treat writes to saved values."""
+    if mode not in MODES:
+        raise ValueError(f"{source} must be one of {', '.join(MODES)}; got {mode!r}")
+    return MODES[MODES.index(mode)]  # the constant itself, for comparing by identity
+
+
+class State:
+    """One thread's switches. Call `refresh` after changing one that `plain` depends on."""
+
+    __slots__ = ("anomaly", "grad_enabled", "inference", "mode", "plain", "shortcuts")
+    default_mode = checked_mode(os.environ.get("NBGRAD_INPLACE") or RAISE, "NBGRAD_INPLACE")
+
+    def __init__(self) -> None:
+        self.grad_enabled = True
+        self.inference = False
+        self.anomaly = False
+        self.mode = self.default_mode
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Swap tables, so that the fast paths test no flag: an empty table sends them on."""
+        self.plain = not self.anomaly
+        self.shortcuts = _shortcuts if self.plain else _NO_SHORTCUTS
+
+
+class _Local(threading.local):
+    def __init__(self) -> None:
+        self.state = State()
+
+
+local = _Local()
+
+
+def remember(table: dict[Any, Any], key: Any, plan: Any) -> Any:
+    """Store and return a plan. A full table starts afresh, which bounds its memory."""
+    if len(table) >= MAX_PLANS:
+        table.clear()
+    table[key] = plan
+    return plan
+
+
+def forget_plans() -> None:
+    """Drop every plan, after a change to something that their keys leave out."""
+    plans.clear()
+    _shortcuts.clear()

@@ -1,0 +1,204 @@
+"""`backward` and `grad`: validate, run a pass, and deliver what it found."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from .._core.state import local
+from .._graph.history import edge_of, leaf_of
+from .._graph.nodes import Leaf, Node
+from .._graph.tensor import Tensor, as_tensor_argument, detached
+from .._ops.basic import cast_to, clone, copy_as, filled
+from .._ops.publish import publish
+from .run import AnomalyBackward, Backward, Delivery
+
+Tensors = Tensor | Sequence[Tensor]
+Gradients = Tensor | Sequence[Tensor | None] | None
+
+_commit_lock = threading.RLock()  # several threads may add to one `.grad`
+
+
+def _as_list(values: Any) -> list[Any]:
+    return (
+        [values] if isinstance(values, Tensor) or not isinstance(values, Iterable) else list(values)
+    )
+
+
+def _seeds(op: str, outputs: Tensors, grads: Gradients) -> list[tuple[Node, Tensor]]:
+    tensors = _as_list(outputs)
+    given = [None] * len(tensors) if grads is None else _as_list(grads)
+    if len(given) != len(tensors):
+        raise RuntimeError(f"got {len(tensors)} tensors and {len(given)} gradients")
+    seeds = []
+    for number, (output, grad) in enumerate(zip(tensors, given, strict=True)):
+        layout, edge = as_tensor_argument(output, op, "outputs")._layout, edge_of(output)
+        if edge is None:
+            raise RuntimeError(
+                f"element {number} of tensors does not require grad and does not have a grad_fn"
+            )
+        if grad is None:
+            if layout.numel != 1:
+                raise RuntimeError("grad can be implicitly created only for scalar outputs")
+            if layout.dtype.is_complex:
+                raise RuntimeError("grad can be implicitly created only for real scalar outputs")
+            grad = filled(layout.compact(), 1.0)
+        elif as_tensor_argument(grad, op, "gradient")._layout.shape != layout.shape:
+            raise RuntimeError(
+                f"Mismatch in shape: grad_output[{number}] has a shape of {grad.shape} and "
+                f"output[{number}] has a shape of {output.shape}."
+            )
+        elif grad._layout.dtype.is_complex != layout.dtype.is_complex:
+            raise RuntimeError(
+                f"For complex Tensors, both grad_output and output must be complex: "
+                f"grad_output[{number}] is {grad.dtype} and output[{number}] is {output.dtype}."
+            )
+        seeds.append((edge, cast_to(grad, layout.dtype)))
+    return seeds
+
+
+def _targets(op: str, inputs: Sequence[Tensor]) -> list[Node]:
+    if not inputs:
+        raise RuntimeError(f"`inputs` argument to `{op}()` cannot be empty.")
+    edges = [edge_of(as_tensor_argument(each, op, "inputs")) for each in inputs]
+    if not all(edges):
+        raise RuntimeError("One of the differentiated Tensors does not require grad")
+    return list(filter(None, edges))
+
+
+def _run(
+    op: str,
+    outputs: Tensors,
+    grads: Gradients,
+    targets: list[Node] | None,
+    retain_graph: bool | None,
+    create_graph: bool,
+) -> Backward:
+    kind = AnomalyBackward if local.state.anomaly else Backward
+    run = kind(op, create_graph if retain_graph is None else retain_graph, create_graph)
+    run.run(_seeds(op, outputs, grads), targets)
+    return run
+
+
+def _accumulate(deliveries: list[Delivery], create_graph: bool) -> None:
+    """Add to each `.grad`, once it is certain that all will fit."""
+    leaves: list[Any] = [leaf for leaf, _, _ in deliveries]
+    for leaf, grad, _ in deliveries:
+        assert isinstance(leaf, Leaf)
+        held = None if leaf.grad is None else leaf.grad._layout
+        if leaf.layout is None or (held and (held.shape, held.dtype) != (grad.shape, grad.dtype)):
+            raise RuntimeError(
+                "A leaf was given data of another shape or dtype, which its gradient no longer "
+                "fits. Set its .grad to None and run the forward again."
+            )
+    # A gradient that is not owned may be some `.grad` that is about to change.
+    grads = [
+        grad if owned or len(deliveries) == 1 else _standalone(leaf, grad, False, create_graph)
+        for leaf, (_, grad, owned) in zip(leaves, deliveries, strict=True)
+    ]
+    with _commit_lock:
+        for leaf, grad, (_, _, owned) in zip(leaves, grads, deliveries, strict=True):
+            if leaf.grad is None:
+                leaf.grad = _standalone(leaf, grad, owned or len(deliveries) > 1, create_graph)
+            elif create_graph or leaf.grad._layout.overlaps:
+                leaf.grad = leaf.grad + grad
+            else:
+                leaf.grad.add_(grad)
+    for leaf in leaves:
+        if leaf.after_accumulate and (tensor := leaf.tensor()) is not None:
+            for hook in list(leaf.after_accumulate.values()):
+                hook(tensor)
+
+
+def _standalone(leaf: Any, grad: Tensor, owned: bool, create_graph: bool) -> Tensor:
+    """A gradient that shares nothing, laid out like its tensor."""
+    layout = leaf.layout.compact()
+    if not owned or not grad._layout.same_as(layout):
+        return copy_as(grad, layout)
+    return grad if create_graph or grad._root is None else detached(grad)
+
+
+def backward(
+    tensors: Tensors,
+    grad_tensors: Gradients = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    inputs: Tensors | None = None,
+) -> None:
+    """Add the gradient of `tensors` to the `.grad` of each leaf, or of each of `inputs`.
+
+    If it raises, no `.grad` has changed.
+    """
+    chosen = None if inputs is None else _as_list(inputs)
+    targets = None if chosen is None else _targets("backward", chosen)
+    state = local.state
+    enabled, state.grad_enabled = state.grad_enabled, bool(create_graph)
+    try:
+        run = _run("backward", tensors, grad_tensors, targets, retain_graph, create_graph)
+        deliveries = run.reached + run.retained
+        if chosen and targets:
+            holders = {edge.order: leaf_of(x) for edge, x in zip(targets, chosen, strict=True)}
+            deliveries = [(holders[node.order], *rest) for node, *rest in run.reached]  # type: ignore[misc]
+            deliveries += [each for each in run.retained if each[0] not in holders.values()]
+        _accumulate(deliveries, create_graph)
+    finally:
+        state.grad_enabled = enabled
+
+
+@publish("method", "backward")
+def _backward_method(
+    self: Tensor,
+    gradient: Tensor | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    inputs: Tensors | None = None,
+) -> None:
+    """Add this tensor's gradient to the `.grad` of each leaf. See `autograd.backward`."""
+    backward(self, gradient, retain_graph, create_graph, inputs=inputs)
+
+
+def grad(
+    outputs: Tensors,
+    inputs: Tensors,
+    grad_outputs: Gradients = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool | None = None,
+    *,
+    materialize_grads: bool = False,
+) -> tuple[Any, ...]:
+    """Return the gradient of `outputs` for each of `inputs`, and change no leaf's `.grad`.
+
+    An input that the outputs do not depend on raises, unless `allow_unused` makes its gradient
+    None or `materialize_grads` makes it zeros.
+    """
+    if materialize_grads and allow_unused is False:
+        raise ValueError(
+            "Expected allow_unused to be True or not passed when materialize_grads=True"
+        )
+    chosen = _as_list(inputs)
+    targets = _targets("grad", chosen)
+    state = local.state
+    enabled, state.grad_enabled = state.grad_enabled, bool(create_graph)
+    try:
+        run = _run("grad", outputs, grad_outputs, targets, retain_graph, create_graph)
+        found = {}
+        for node, result, owned in run.reached:
+            result = result if owned and result._layout.dense else clone(result)
+            found[node.order] = result if create_graph else detached(result)
+        if len(found) < len(set(targets)) and not (allow_unused or materialize_grads):
+            raise RuntimeError(
+                "One of the differentiated Tensors appears to not have been used in the graph. "
+                "Set allow_unused=True if this is the desired behavior."
+            )
+        _accumulate(run.retained, create_graph)
+    finally:
+        state.grad_enabled = enabled
+    results = [found.get(edge.order) for edge in targets]
+    for number, each in enumerate(chosen):
+        if materialize_grads and results[number] is None:
+            results[number] = filled(each._layout.compact(), 0).requires_grad_(bool(create_graph))
+    return tuple(results)

@@ -1,0 +1,101 @@
+"""Gradients of regions: how backward costs the size of a slice, and not of its base.
+
+A read sends its gradient on as a patch. One buffer per base collects the patches and travels
+down the chain of writes. All of it is done with ops, so `create_graph` records it too.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._backend.launch import identity, read, run_map
+from .._core.layout import Layout
+from .._core.storage import Region
+from .._graph.history import make_view
+from .._graph.nodes import Label, Patch, Read, Write
+from .._graph.tensor import Tensor, empty
+from .._ops import strides
+from .._ops.basic import conform, copy_as, from_host, sum_to
+from .._ops.regions import read_region, write_region
+from .._ops.scatter import where
+
+_OP = "backward"
+_READ, _VIEW = Label(_OP, "SliceBackwardBackward0"), Label(_OP, "ViewBackward0")
+
+
+def patch_of(node: Read, grad: Tensor, owned: bool) -> Patch:
+    """The gradient of a read, as a patch of its source."""
+    region = node.region
+    layout = region.layout
+    if layout.overlaps and region.index is None and 0 in layout.strides:
+        shape = tuple(
+            n if step else 1 for n, step in zip(layout.shape, layout.strides, strict=True)
+        )
+        if shape != layout.shape:
+            region = Region(layout.restride(shape, layout.strides), region.offset)
+            grad, owned = sum_to(grad, shape), True
+    return Patch(node.frame, region, grad, owned)
+
+
+def _rearranges(patch: Patch) -> bool:
+    """Whether a patch is all of its frame, as that of a reshape or a transpose is."""
+    layout = patch.region.layout
+    whole = layout.dense and patch.frame.dense and layout.nbytes == patch.frame.nbytes
+    return whole and patch.region.index is None
+
+
+def buffer_for(frame: Layout, grad: Tensor | None, owned: bool) -> Tensor:
+    """A gradient that may be written to, with the strides that regions of `frame` assume."""
+    if grad is None:
+        zeros = empty(frame)
+        run_map(identity, (0,), zeros)
+        return zeros
+    return grad if owned and grad._layout.same_as(frame) else copy_as(grad, frame)
+
+
+def fold(grad: Tensor | None, owned: bool, patches: Sequence[Patch]) -> tuple[Tensor, bool]:
+    """Add patches to a gradient. Returns it, and whether it is owned."""
+    for patch in patches:
+        frame, region, part, part_owned = patch
+        if grad is None and _rearranges(patch):
+            if part._layout.same_as(region.layout):
+                grad, owned = make_view(part, _VIEW, strides.placed, frame, 0), part_owned
+            else:
+                grad, owned = empty(frame), True
+                write_region(grad, region, part, _OP)
+        else:
+            grad, owned = buffer_for(frame, grad, owned), True
+            write_region(grad, region, part, _OP, accumulate=True)
+    assert grad is not None
+    return grad, owned
+
+
+def _survivors(region: Region) -> Tensor | None:
+    """Which values of an indexed write were not overwritten by a later one, unless all."""
+    assert region.index is not None
+    places = read(region.index)
+    flat = places.ravel()
+    if (flat[1:] > flat[:-1]).all():
+        return None
+    _, from_end = np.unique(flat[::-1], return_index=True)
+    if len(from_end) == flat.size:
+        return None
+    alive = np.zeros(flat.size, bool)
+    alive[flat.size - 1 - from_end] = True
+    return from_host(alive.reshape(places.shape), place=region.layout.device)
+
+
+def value_gradient(node: Write, buffer: Tensor) -> Tensor:
+    """The gradient of what a write put in its region. It is a copy, as the buffer moves on."""
+    grad = read_region(buffer, node.region, _READ)
+    if node.region.index is not None and not node.accumulates:
+        alive = _survivors(node.region)
+        grad = grad if alive is None else where(alive, grad, 0)
+    return conform(grad, node.value_layout)
+
+
+def clear_region(node: Write, buffer: Tensor) -> None:
+    """What was overwritten gets no gradient."""
+    write_region(buffer, node.region, 0, _OP)

@@ -1,0 +1,215 @@
+"""One backward pass. Nodes run newest first, which needs no recursion and no counting."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from heapq import heappop, heappush
+from typing import Any
+
+from .._core.errors import AnomalyError, explain
+from .._core.sites import locate, user_site
+from .._core.state import local
+from .._graph.nodes import Edges, Freed, Hooks, Node, Patch, Read, Write
+from .._graph.tensor import Tensor, detached
+from .._ops.basic import clone
+from .._ops.pointwise.forms import FORMS
+from . import patches as regions
+
+_add, _add_ = FORMS["add"]["call"], FORMS["add"]["call_"]
+
+# What waits for a node: the node, a gradient or None, whether that is owned, a list of patches or
+# None, and the number of elements in those.
+Slot = list[Any]
+Delivery = tuple[Node, Tensor, bool]
+
+
+def leading_to(roots: Iterable[Node], targets: dict[int, Node]) -> set[int]:
+    """The orders of the targets, and of the nodes from which one can be reached."""
+    oldest = max(targets)
+    seen: dict[int, Node] = {}
+    stack = list(roots)
+    while stack:
+        node = stack.pop()
+        if node.order not in seen and node.order <= oldest:
+            seen[node.order] = node
+            stack += filter(None, node.edges)
+    needed = set(targets)
+    for order in sorted(seen, reverse=True):
+        for edge in seen[order].edges:
+            if edge is not None and edge.order in needed:
+                needed.add(order)
+    return needed
+
+
+class Backward:
+    """Carries gradients from some nodes to the leaves, or to chosen targets. See `nodes.Run`.
+
+    It changes no `.grad`: what arrived is left in `reached` and `retained`.
+    """
+
+    def __init__(self, op: str, retain_graph: bool, create_graph: bool) -> None:
+        self.create_graph = create_graph
+        self.plain = not create_graph and local.state.plain
+        self.freed = None if retain_graph else Freed(op, user_site())
+        self.slots: dict[int, Slot] = {}
+        self.heap: list[int] = []
+        self.started = 0
+        self.reached: list[Delivery] = []
+        self.retained: list[Delivery] = []
+
+    def send(self, edge: Node, grad: Tensor, owned: bool) -> None:
+        order = edge.order
+        slot = self.slots.get(order)
+        if slot is None:
+            self.slots[order] = [edge, grad, owned, None, 0]
+            heappush(self.heap, order)
+        elif slot[1] is None:
+            slot[1], slot[2] = grad, owned
+        elif slot[2]:
+            _add_(slot[1], grad)
+        elif owned:
+            slot[1], slot[2] = _add_(grad, slot[1]), True
+        else:
+            slot[1], slot[2] = _add(slot[1], grad), True
+
+    def send_patch(self, edge: Node, patch: Patch) -> None:
+        """Add to a region of the gradient of a node's result."""
+        slot = self.slots.get(edge.order)
+        if slot is None:
+            self.slots[edge.order] = [edge, None, False, [patch], patch.region.layout.numel]
+            heappush(self.heap, edge.order)
+            return
+        slot[3] = slot[3] or []
+        slot[3].append(patch)
+        slot[4] += patch.region.layout.numel
+        if slot[2] or slot[4] >= patch.frame.numel:  # waiting would only cost memory
+            slot[1:] = *regions.fold(slot[1], slot[2], slot[3]), None, 0
+
+    def _check_indices(self, node: Node) -> None:
+        for position in range(len(node.saved)):
+            node.unpack(position, self)
+
+    def through_read(self, node: Read, grad: Tensor, owned: bool) -> None:
+        if node.saved:
+            self._check_indices(node)
+        source: Any = node.edges[0]
+        self.send_patch(source, regions.patch_of(node, grad, owned))
+
+    def through_write(self, node: Write, grad: Tensor, owned: bool, edges: Edges) -> None:
+        if node.saved:
+            self._check_indices(node)
+        old, value = edges
+        clears = old is not None and not node.accumulates
+        if clears or not grad._layout.same_as(node.frame):
+            grad, owned = regions.buffer_for(node.frame, grad, owned), True
+        if value is not None:
+            self.send(value, regions.value_gradient(node, grad), True)
+        if clears:
+            regions.clear_region(node, grad)
+        if old is not None:
+            self.send(old, grad, owned)
+
+    def _pass_on(self, view: Read, patches: list[Patch]) -> list[Patch]:
+        """Hand a view's patches straight to its source. Returns those that cannot go."""
+        source: Any = view.edges[0]
+        layout, offset, _ = view.region
+        for frame, region, grad, owned in patches:
+            if frame is layout:
+                self.send_patch(source, Patch(view.frame, region.shifted(offset), grad, owned))
+        return [patch for patch in patches if patch.frame is not layout]
+
+    def run(self, seeds: Sequence[tuple[Node, Tensor]], targets: Sequence[Node] | None) -> None:
+        """Start from each node with its gradient."""
+        wanted = {target.order: target for target in targets or ()}
+        needed = None if targets is None else leading_to((edge for edge, _ in seeds), wanted)
+        for edge, grad in seeds:
+            self.started = min(self.started, edge.order)
+            if needed is None or edge.order in needed:
+                self.send(edge, grad, False)
+        slots, heap, freed = self.slots, self.heap, self.freed
+        while heap:
+            node, grad, owned, patches, _ = slots.pop(heappop(heap))
+            if patches:
+                watched = node.hooks is not None or node.order in wanted
+                if isinstance(node, Read) and node.region.index is None and not watched:
+                    patches = self._pass_on(node, patches)
+                    if grad is None and not patches:
+                        continue
+                grad, owned = regions.fold(grad, owned, patches)
+            if node.hooks is not None:
+                grad, owned = self.show(node, node.hooks, grad, owned)
+            edges = node.edges
+            if needed is not None:
+                edges = tuple([e if e is not None and e.order in needed else None for e in edges])
+                if node.order in wanted:
+                    self.reached.append((node, grad, owned and not any(edges)))
+                    owned = False
+                if not any(edges):
+                    continue
+            elif not edges:
+                self.reached.append((node, grad, owned))
+                continue
+            node.backward(self, grad, owned, edges)
+            if node.site is not None and freed is not None:
+                node.saved = freed
+
+    def show(self, node: Node, hooks: Hooks, grad: Tensor, owned: bool) -> tuple[Tensor, bool]:
+        """Run a node's hooks on its gradient."""
+        if hooks.functions:
+            # A hook may write to what it is given, which must not reach another branch.
+            grad = grad if owned else clone(grad)
+            grad, owned = grad if self.create_graph else detached(grad), False
+        for hook in list(hooks.functions.values()):
+            result = hook(grad)
+            if result is not None:
+                grad = _checked_replacement(hook, result, grad)
+        if hooks.sinks:
+            self.retained += [(sink, grad, False) for sink in hooks.sinks]
+            owned = False
+        return grad, owned
+
+
+def _checked_replacement(hook: Any, result: Any, grad: Tensor) -> Tensor:
+    name = getattr(hook, "__name__", "<hook>")
+    if not isinstance(result, Tensor):
+        raise TypeError(f"hook '{name}' must return a Tensor or None, not {type(result).__name__}")
+    if (result.shape, result.dtype, result.device) != (grad.shape, grad.dtype, grad.device):
+        raise RuntimeError(
+            f"hook '{name}' has changed the size or type of a gradient, from {list(grad.shape)} "
+            f"{grad.dtype} to {list(result.shape)} {result.dtype}"
+        )
+    return clone(result) if result._storage is not grad._storage else result
+
+
+class AnomalyBackward(Backward):
+    """A pass that stops at the first gradient that is not finite."""
+
+    current: Node | None = None
+
+    def show(self, node: Node, hooks: Hooks, grad: Tensor, owned: bool) -> tuple[Tensor, bool]:
+        self.current = node
+        return super().show(node, hooks, grad, owned)
+
+    def send(self, edge: Node, grad: Tensor, owned: bool) -> None:
+        edge.watched()  # so that `show` is called
+        node = self.current
+        if node is not None and not detached(grad).isfinite().all():
+            raise _anomaly(node, "nan" if detached(grad).isnan().any() else "inf")
+        super().send(edge, grad, owned)
+
+    def send_patch(self, edge: Node, patch: Patch) -> None:
+        edge.watched()
+        super().send_patch(edge, patch)
+
+
+def _anomaly(node: Node, value: str) -> AnomalyError:
+    headline = f"Function '{node.name()}' returned {value} values in its gradient."
+    site = node.watched().origin or node.site
+    if site is None:
+        fix = "run the forward under detect_anomaly() too, to learn the line."
+        return AnomalyError(explain(headline, [], fix), forward=None, fix=fix)
+    forward = locate(node.label.op, site)
+    fix = (
+        f"keep the inputs of {forward.op} where its derivative is finite, with clamp() or where()."
+    )
+    return AnomalyError(explain(headline, [("forward", forward)], fix), forward=forward, fix=fix)

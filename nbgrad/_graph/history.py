@@ -1,0 +1,138 @@
+"""How a base and its views share one history.
+
+A view's edge is a `Read` of the tensor that it was made from. A recorded write to any of them
+changes the root's edge, and each then remakes its own from the root when it is next used.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from .._core.layout import Layout, contiguous
+from .._core.state import local
+from .._core.storage import Region
+from .nodes import Label, Leaf, Node, Read, new_node
+from .tensor import Tensor, tensor_at
+
+# Gives a view's layout, and its offset in bytes, from its source's layout.
+Transform = Callable[..., tuple[Layout, int]]
+
+UNTRACKED = Label("view", "")  # of a view made while gradients were off
+REMADE = Label("view", "AsStridedBackward0")
+_ACCUMULATE = Label("backward", "AccumulateGrad")
+
+
+class Root:
+    """A base's elements and history. It stays put when the base tensor is reshaped in place."""
+
+    __slots__ = ("base", "edge", "layout", "leaves", "pointer")
+
+    def __init__(self, base: Tensor) -> None:
+        self.base = weakref.ref(base)
+        self.edge, self.layout, self.pointer = base._edge, base._layout, base._pointer
+        self.leaves: tuple[weakref.ref[Tensor], ...] = ()  # views since made to require grad
+
+
+def root_of(tensor: Tensor) -> Root:
+    """The root, made on first use."""
+    root = tensor._root
+    if root is None:
+        root = tensor._root = Root(tensor)
+        tensor._basis, tensor._view = tensor._edge, None
+    return root
+
+
+def is_view(tensor: Tensor) -> bool:
+    """Whether the tensor shares its history with a base."""
+    return tensor._root is not None and tensor._view is not None
+
+
+def edge_of(tensor: Tensor) -> Node | None:
+    """Where the tensor's gradient goes, or None if it needs none."""
+    root = tensor._root
+    if root is None or tensor._basis is root.edge:
+        return tensor._edge
+    edge = root.edge
+    if tensor._view is UNTRACKED:
+        if edge is not None and not edge.is_leaf and local.state.grad_enabled:
+            raise RuntimeError(
+                "A view was created in no_grad mode, and its base has since been modified "
+                "inplace with grad mode enabled. Make the view again, or use .detach() on it."
+            )
+        return None
+    if edge is not None and tensor._view is not None:
+        if root.layout.overlaps:
+            raise RuntimeError(
+                "This view was made before its base, whose elements share memory, came to "
+                "require grad. Make the view again."
+            )
+        region = Region(tensor._layout, tensor._pointer - root.pointer)
+        edge = read_node(REMADE, edge, root.layout, region)
+    _move_edge(tensor, edge)
+    tensor._basis = root.edge
+    return edge
+
+
+def _move_edge(tensor: Tensor, edge: Node | None) -> None:
+    old, leaf = tensor._edge, tensor._leaf
+    if leaf is not None and old and edge and old.hooks and leaf in old.hooks.sinks:
+        old.hooks.sinks.remove(leaf)  # `retain_grad` follows the tensor's latest value
+        edge.watched().sinks.append(leaf)
+    tensor._edge = edge
+
+
+def set_base_edge(tensor: Tensor, edge: Node | None) -> None:
+    """Replace the history of the base that `tensor` is, or is a view of."""
+    root = tensor._root
+    if root is None:
+        _move_edge(tensor, edge)
+        return
+    root.edge = edge
+    base = root.base()
+    if base is not None and base._root is root and base._view is None:
+        _move_edge(base, edge)
+        base._basis = edge
+
+
+def leaf_of(tensor: Tensor) -> Leaf:
+    """The holder of the tensor's `.grad`, made on first use."""
+    leaf = tensor._leaf
+    if leaf is None:
+        leaf = tensor._leaf = new_node(Leaf, _ACCUMULATE, ())
+        leaf.grad, leaf.layout, leaf.tensor = None, tensor._layout, weakref.ref(tensor)
+        leaf.after_accumulate = {}
+    return leaf
+
+
+def read_node(
+    label: Label, edge: Node, frame: Layout, region: Region, saved: tuple[Any, ...] = ()
+) -> Read:
+    """The node for a region of the result of `edge`."""
+    node = new_node(Read, label, (edge,), saved)
+    node.frame, node.region = frame, region
+    return node
+
+
+def make_view(source: Tensor, label: Label, transform: Transform, *args: Any) -> Tensor:
+    """The view that `transform(layout, *args)` describes. It must lie inside the source."""
+    frame = source._layout
+    layout, offset = transform(frame, *args)
+    offset = offset if layout.numel else 0
+    view = tensor_at(source._storage, layout, source._pointer + offset)
+    root = view._root = source._root or root_of(source)
+    view._basis = root.edge
+    if source._view is UNTRACKED or not local.state.grad_enabled:
+        view._view = UNTRACKED
+        if source._view is UNTRACKED:
+            view._basis = source._basis
+        return view
+    view._view = label
+    edge = edge_of(source)
+    if edge is not None:
+        if frame.overlaps:  # an address names several elements, so locate them in a plain copy
+            frame = contiguous(frame.shape, frame.dtype, frame.device)
+            layout, offset = transform(frame, *args)
+        view._edge = read_node(label, edge, frame, Region(layout, offset))
+    return view

@@ -1,0 +1,190 @@
+"""The nodes of the graph. Edges point only to older nodes, so a graph has no cycle."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from .._check.messages import freed
+from .._check.saves import recover
+from .._core.layout import Layout
+from .._core.sites import Site, user_site
+from .._core.state import local, next_order
+from .._core.storage import Region
+from .tensor import Tensor, tensor_at
+
+Edges = tuple["Node | None", ...]
+OWN_RESULT = object()  # the edge of a saved result, which the node cannot hold without a cycle
+
+
+class Label(NamedTuple):
+    """An op's name in errors, and the name that its `grad_fn` shows."""
+
+    op: str
+    backward: str
+
+
+class Freed(NamedTuple):
+    """Replaces a node's saved values, and says which call released them."""
+
+    op: str
+    site: Site
+
+
+class Patch(NamedTuple):
+    """A gradient for one region of a tensor whose layout is `frame`."""
+
+    frame: Layout
+    region: Region
+    grad: Tensor
+    owned: bool
+
+
+class Run(Protocol):
+    """What a node can ask of the backward pass that is running it.
+
+    A gradient is `owned` if nothing else can reach its memory, so that it may be written to.
+    """
+
+    plain: bool  # nothing is being recorded, so kernels may be launched directly
+    create_graph: bool
+    started: int  # the order of the newest node
+
+    def send(self, edge: Node, grad: Tensor, owned: bool) -> None:
+        """Add to the gradient of a node's result. It must have that shape and dtype."""
+
+    def through_read(self, node: Read, grad: Tensor, owned: bool) -> None:
+        """Send a view's or a gather's gradient to its source."""
+
+    def through_write(self, node: Write, grad: Tensor, owned: bool, edges: Edges) -> None:
+        """Divide a gradient between what was written and what was there before."""
+
+
+class Hooks:
+    """Whatever wants to see a node's gradient."""
+
+    __slots__ = ("functions", "origin", "sinks")
+
+    def __init__(self) -> None:
+        self.functions: dict[object, Callable[[Tensor], Tensor | None]] = {}
+        self.sinks: list[Leaf] = []  # of `retain_grad`
+        self.origin: Site | None = None  # under `detect_anomaly`
+
+
+class Node:
+    """One step of backward."""
+
+    __slots__ = ("edges", "hooks", "label", "order", "saved", "site")
+
+    order: int
+    edges: Edges
+    label: Any  # a `Label`, or something with its fields
+    hooks: Hooks | None
+    saved: Any  # a tuple of `Saved`, or `Freed`
+    site: Site | None  # set if the node has something to free
+    is_leaf = False
+
+    def backward(self, run: Run, grad: Tensor, owned: bool, edges: Edges) -> None:
+        """Send gradients along those of `edges` that are not None."""
+        raise NotImplementedError
+
+    def watched(self) -> Hooks:
+        """The hooks, made on first use."""
+        if self.hooks is None:
+            self.hooks = Hooks()
+        return self.hooks
+
+    def unpack(self, position: int, run: Run) -> Any:
+        """A saved tensor as it was, with the history that it had; or a saved number."""
+        site: Any = self.site
+        if type(self.saved) is Freed:
+            raise freed(self.label.op, site, self.saved)
+        saved = self.saved[position]
+        storage, _, layout, pointer, _, edge, _ = saved
+        if layout is None:
+            return pointer
+        if copy := recover(saved, self.label.op, site, run.started):
+            storage, layout, pointer = copy._storage, copy._layout, copy._pointer
+        return tensor_at(storage, layout, pointer, self if edge is OWN_RESULT else edge)
+
+    def name(self) -> str:
+        """The name of this step, such as `MulBackward0`."""
+        return str(self.label.backward)
+
+    @property
+    def next_functions(self) -> tuple[tuple[Node | None, int], ...]:
+        """The steps that this one sends gradients to."""
+        return tuple((edge and edge.shown(), 0) for edge in self.edges)
+
+    def shown(self) -> Any:
+        """This node as users see it, with a class named after the op."""
+        # The engine is quicker with few classes, so a node gets its own only when looked at.
+        if type(self).__name__ != self.name():
+            self.__class__ = _named(type(self), self.name())
+        return self
+
+    def __repr__(self) -> str:
+        return f"<{self.name()} object at {id(self):#x}>"
+
+
+@functools.cache
+def _named(base: type, name: str) -> Any:
+    return type(name, (base,), {"__slots__": ()})
+
+
+AnyNode = TypeVar("AnyNode", bound=Node)
+
+
+def new_node(kind: type[AnyNode], label: Any, edges: Edges, saved: tuple[Any, ...] = ()) -> AnyNode:
+    """A node with the fields that all kinds have."""
+    node = kind()
+    node.order, node.label, node.edges = next_order(), label, edges
+    node.hooks, node.saved = None, saved
+    node.site = user_site() if saved else None
+    if local.state.anomaly:
+        node.watched().origin = user_site()
+    return node
+
+
+class Leaf(Node):
+    """Holds a tensor's `.grad`. It does not keep the tensor alive."""
+
+    __slots__ = ("after_accumulate", "grad", "layout", "tensor")
+
+    grad: Tensor | None
+    layout: Layout | None  # None once the tensor has been given data of another shape or dtype
+    tensor: Callable[[], Tensor | None]
+    after_accumulate: dict[object, Callable[[Tensor], None]]
+    is_leaf = True
+
+    @property
+    def variable(self) -> Tensor | None:
+        """The tensor, if it is still alive."""
+        return self.tensor()
+
+
+class Read(Node):
+    """A view of, or a gather from, a region of a tensor whose layout is `frame`."""
+
+    __slots__ = ("frame", "region")
+
+    frame: Layout
+    region: Region
+
+    def backward(self, run: Run, grad: Tensor, owned: bool, edges: Edges) -> None:
+        run.through_read(self, grad, owned)
+
+
+class Write(Node):
+    """A base after a region of it was written. Its edges are the old base and the value."""
+
+    __slots__ = ("accumulates", "frame", "region", "value_layout")
+
+    frame: Layout
+    region: Region
+    value_layout: Layout
+    accumulates: bool
+
+    def backward(self, run: Run, grad: Tensor, owned: bool, edges: Edges) -> None:
+        run.through_write(self, grad, owned, edges)

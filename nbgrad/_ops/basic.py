@@ -1,0 +1,137 @@
+"""The few ops that the others and the engine are built on: copy, cast and sum to a shape."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._backend.launch import Finish, Operand, identity, run_map, run_reduce, write
+from .._core import dtypes
+from .._core.devices import CPU, device
+from .._core.dtypes import dtype
+from .._core.layout import Layout, Shape, contiguous
+from .._core.storage import Array
+from .._graph.history import make_view
+from .._graph.nodes import Label
+from .._graph.record import record
+from .._graph.tensor import Tensor, empty
+from .._scalar.expr import Expr
+
+CLONE, CAST = Label("clone", "CloneBackward0"), Label("to", "ToCopyBackward0")
+SUM, EXPAND = Label("sum", "SumBackward1"), Label("expand", "ExpandBackward0")
+
+
+def from_host(values: Any, to: dtype | None = None, place: device = CPU) -> Tensor:
+    """A new tensor with a copy of a NumPy array's values."""
+    values = np.asarray(values)
+    to = to or dtypes.FROM_NUMPY.get(values.dtype.newbyteorder("="))
+    if to is None:
+        names = ", ".join(each.name for each in dtypes.ALL)
+        raise TypeError(f"can't convert np.ndarray of type {values.dtype}. Supported: {names}.")
+    tensor = empty(contiguous(values.shape, to, place))
+    write(tensor, values)
+    return tensor
+
+
+def as_number(value: Any) -> dtypes.Number | None:
+    """`value` as a plain Python number, or None if it is not a number."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if type(value) in (bool, float, complex):
+        number: dtypes.Number = value
+        return number
+    if isinstance(value, int):
+        if not -(2**63) <= value < 2**63:
+            raise OverflowError(f"the integer {value} does not fit in 64 bits")
+        return int(value)
+    return float(value) if isinstance(value, float) else None
+
+
+def fill_value(value: dtypes.Number, layout: Layout) -> Operand:
+    """A number as a kernel's input, after checking that the layout's dtype can hold it."""
+    to = layout.dtype
+    if isinstance(value, complex):
+        if to.is_complex or not value.imag:
+            return from_host(value, place=layout.device)
+    elif to.kind == "i":
+        limits = np.iinfo(to.numpy)
+        if (limits.min or -limits.max) <= value <= limits.max:
+            return value
+    else:
+        return value
+    raise RuntimeError(f"value {value} cannot be converted to type {to.name} without overflow")
+
+
+def filled(layout: Layout, value: dtypes.Number) -> Tensor:
+    """A new tensor whose elements are all `value`."""
+    tensor = empty(layout)
+    run_map(identity, (fill_value(value, layout),), tensor)
+    return tensor
+
+
+def computed(function: Callable[..., Expr], layout: Layout, *inputs: Operand) -> Tensor:
+    """A new tensor, without history, from one fused kernel. See `launch.run_map`."""
+    result = empty(layout)
+    run_map(function, inputs, result)
+    return result
+
+
+def reduced(
+    reducer: str,
+    function: Callable[..., Expr],
+    inputs: Sequence[Operand],
+    layout: Layout,
+    finish: Finish | None = None,
+    parameter: float = 0.0,
+) -> Tensor:
+    """A new tensor, without history, from one fused reduction. See `launch.run_reduce`."""
+    result = empty(layout)
+    run_reduce(reducer, function, inputs, result, finish, parameter)
+    return result
+
+
+def copy_as(source: Tensor, layout: Layout) -> Tensor:
+    """A differentiable copy with another arrangement or dtype, and the same shape."""
+    label = CLONE if layout.dtype is source._layout.dtype else CAST
+    copy = computed(identity, layout, source)
+    return record(label, copy, (source, cast_to, source._layout.dtype))
+
+
+def clone(source: Tensor) -> Tensor:
+    """A differentiable dense copy."""
+    return copy_as(source, source._layout.compact())
+
+
+def copy_without_history(source: Array) -> Tensor:
+    """A dense copy of the values alone."""
+    return computed(identity, source._layout.compact(), source)
+
+
+def cast_to(source: Tensor, to: dtype) -> Tensor:
+    """`source` itself if it has this dtype, and otherwise a differentiable copy."""
+    return source if source._layout.dtype is to else copy_as(source, source._layout.compact(to))
+
+
+def _expanded(layout: Layout, shape: Shape) -> tuple[Layout, int]:
+    return layout.broadcast_to(shape), 0
+
+
+def expand_to(source: Tensor, shape: Shape) -> Tensor:
+    """A view that repeats `source` to `shape`."""
+    return make_view(source, EXPAND, _expanded, shape)
+
+
+def sum_to(source: Tensor, shape: Shape) -> Tensor:
+    """Undo broadcasting: sum over the dimensions along which `shape` would be repeated."""
+    layout = source._layout
+    if layout.shape == shape:
+        return source
+    total = reduced("sum", identity, (source,), contiguous(shape, layout.dtype, layout.device))
+    return record(SUM, total, (source, expand_to, layout.shape))
+
+
+def conform(grad: Tensor, layout: Layout) -> Tensor:
+    """The gradient of an input with this layout, from that of its broadcast and promoted form."""
+    return cast_to(sum_to(grad, layout.shape), layout.dtype)

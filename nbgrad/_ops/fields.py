@@ -1,0 +1,207 @@
+"""A tensor's place in the graph: `requires_grad`, `grad`, `data`, `detach` and hooks."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from .._check.aliases import data_alias, owner_of
+from .._core.layout import Layout
+from .._core.storage import Storage
+from .._graph.history import edge_of, is_view, leaf_of, set_base_edge
+from .._graph.nodes import Node
+from .._graph.tensor import Tensor, as_tensor_argument, detached, tensor_at
+from .publish import attribute, method, public
+
+
+class RemovableHandle:
+    """Takes a hook away again, by `remove()` or at the end of a `with` block."""
+
+    def __init__(self, hooks: dict[Any, Any], hook: Callable[..., Any]) -> None:
+        if not callable(hook):
+            raise TypeError(f"a hook must be callable, not {type(hook).__name__}")
+        self._hooks, self._key = hooks, object()
+        hooks[self._key] = hook
+
+    def remove(self) -> None:
+        """Remove the hook."""
+        self._hooks.pop(self._key, None)
+
+    def __enter__(self) -> RemovableHandle:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.remove()
+
+
+@method
+def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
+    """Choose whether backward computes this leaf's gradient."""
+    if not isinstance(requires_grad, bool):
+        raise TypeError(f"requires_grad must be a bool, not {type(requires_grad).__name__}")
+    edge = edge_of(self)
+    if requires_grad == (edge is not None):
+        return self
+    if edge is not None and not edge.is_leaf:
+        raise RuntimeError(
+            "you can only change requires_grad flags of leaf variables. To use a computed tensor "
+            "without its history, call .detach() on it."
+        )
+    if not self._layout.dtype.differentiable:
+        raise RuntimeError("only Tensors of floating point and complex dtype can require gradients")
+    if self._root is not None and is_view(self):  # it becomes a base in its own right
+        alive = [each for each in self._root.leaves if each() is not None]
+        self._root.leaves, self._root = (*alive, weakref.ref(self)), None
+    set_base_edge(self, leaf_of(self) if requires_grad else None)
+    return self
+
+
+@attribute(requires_grad_)
+def requires_grad(self: Tensor) -> bool:
+    """Whether ops on this tensor are recorded."""
+    return edge_of(self) is not None
+
+
+@attribute()
+def is_leaf(self: Tensor) -> bool:
+    """Whether the tensor has no history."""
+    edge = edge_of(self)
+    return edge is None or edge.is_leaf
+
+
+@attribute()
+def grad_fn(self: Tensor) -> Any:
+    """The last step of the tensor's history, or None for a leaf."""
+    edge = edge_of(self)
+    return None if edge is None or edge.is_leaf else edge.shown()
+
+
+@attribute()
+def _base(self: Tensor) -> Tensor | None:
+    """The tensor that this one is a view of, if any."""
+    root = self._root
+    if root is None or self._view is None:
+        return None
+    base = root.base()
+    if base is None or base._root is not root or base._view is not None:
+        base = tensor_at(self._storage, root.layout, root.pointer, root.edge)
+        base._root, base._basis, base._view, root.base = root, root.edge, None, weakref.ref(base)
+    return base
+
+
+def _set_grad(self: Tensor, value: Tensor | None) -> None:
+    if value is None:
+        if self._leaf is not None:
+            self._leaf.grad = None
+        return
+    mine, given = self._layout, as_tensor_argument(value, "grad", "value")._layout
+    if value is self:
+        raise RuntimeError("can't assign Variable as its own grad")
+    if not _alike(mine, given):
+        raise RuntimeError(
+            f"attempting to assign a gradient of size {list(given.shape)} and dtype {given.dtype} "
+            f"to a tensor of size {list(mine.shape)} and dtype {mine.dtype}"
+        )
+    leaf_of(self).grad = value
+
+
+def _alike(a: Layout, b: Layout) -> bool:
+    return a.shape == b.shape and a.dtype is b.dtype and a.device is b.device
+
+
+@attribute(_set_grad)
+def grad(self: Tensor) -> Tensor | None:
+    """The gradient that backward has accumulated, for a leaf or after `retain_grad()`."""
+    leaf = self._leaf
+    return None if leaf is None else leaf.grad
+
+
+def rebind(tensor: Tensor, storage: Storage, layout: Layout, pointer: int) -> None:
+    """Point a tensor at other elements, keeping its history. What was saved stays as it was."""
+    if storage is tensor._storage and pointer == tensor._pointer and layout is tensor._layout:
+        return
+    edge, leaf = edge_of(tensor), tensor._leaf
+    alike = _alike(layout, tensor._layout)
+    if edge is not None and not layout.dtype.differentiable:
+        raise RuntimeError("data set to a tensor that requires gradients must be floating point")
+    if edge is not None and not edge.is_leaf and not alike:
+        raise RuntimeError(
+            "the shape or dtype of a tensor with history cannot change: call .detach() first"
+        )
+    tensor._storage, tensor._layout, tensor._pointer, tensor._root = storage, layout, pointer, None
+    if leaf is not None and alike:
+        leaf.layout = layout
+    elif leaf is not None:  # graphs made so far would send it gradients that do not fit
+        tensor._leaf, leaf.layout = None, None
+        new = leaf_of(tensor)
+        new.grad, new.hooks, new.after_accumulate = leaf.grad, leaf.hooks, leaf.after_accumulate
+        tensor._edge = edge and new
+
+
+def _set_data(self: Tensor, value: Tensor) -> None:
+    as_tensor_argument(value, "data", "value")
+    storage = owner_of(value._storage)
+    if storage is owner_of(self._storage):
+        storage = self._storage
+    rebind(self, storage, value._layout, value._pointer)
+
+
+@attribute(_set_data)
+def data(self: Tensor) -> Tensor:
+    """The same memory, outside autograd: backward still gets the values that forward used."""
+    return tensor_at(data_alias(self._storage), self._layout, self._pointer)
+
+
+@public
+def detach(input: Tensor) -> Tensor:
+    """Return the same memory without history. Writes to it are checked like any other."""
+    return detached(as_tensor_argument(input, "detach"))
+
+
+@public
+def detach_(input: Tensor) -> Tensor:
+    """Drop this tensor's history."""
+    if is_view(input) and edge_of(input) is not None:
+        raise RuntimeError("Can't detach views in-place. Use detach() instead.")
+    if edge_of(input) is not None:
+        input._edge = input._root = None
+    return input
+
+
+def _tracked_edge(tensor: Tensor, action: str) -> Node:
+    edge = edge_of(tensor)
+    if edge is None:
+        raise RuntimeError(f"cannot {action} on a tensor that doesn't require gradient")
+    return edge
+
+
+@method
+def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
+    """Call `hook(grad)` in backward. A tensor that it returns replaces the gradient."""
+    return RemovableHandle(_tracked_edge(self, "register a hook").watched().functions, hook)
+
+
+@method
+def register_post_accumulate_grad_hook(
+    self: Tensor, hook: Callable[[Tensor], None]
+) -> RemovableHandle:
+    """Call `hook(tensor)` after backward has updated this leaf's `.grad`."""
+    if not _tracked_edge(self, "register a hook").is_leaf:
+        raise RuntimeError("post accumulate grad hooks cannot be registered on non-leaf tensors")
+    return RemovableHandle(leaf_of(self).after_accumulate, hook)
+
+
+@method
+def retain_grad(self: Tensor) -> None:
+    """Make backward fill `.grad`, although this tensor is not a leaf."""
+    edge = _tracked_edge(self, "retain_grad")
+    if not edge.is_leaf and not retains_grad(self):
+        edge.watched().sinks.append(leaf_of(self))
+
+
+@attribute()
+def retains_grad(self: Tensor) -> bool:
+    """Whether `retain_grad()` is in effect."""
+    edge = edge_of(self)
+    return edge is not None and edge.hooks is not None and self._leaf in edge.hooks.sinks

@@ -1,0 +1,5 @@
+"""Elementwise ops: from a `ScalarOp` to its plans, its history and its public forms."""
+
+from . import forms
+
+__all__ = ["forms"]

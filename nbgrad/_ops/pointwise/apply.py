@@ -1,0 +1,243 @@
+"""The general path of an elementwise op, its history and its backward.
+
+`fast.py` holds shortcuts for the commonest calls; they must do just what `apply` does.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..._check.saves import save
+from ..._core.layout import Layout
+from ..._core.sites import user_site
+from ..._core.state import State, local, next_order, remember
+from ..._core.storage import Region, Storage, may_share_memory
+from ..._graph import gate
+from ..._graph.history import edge_of
+from ..._graph.nodes import OWN_RESULT, Edges, Freed, Node, Run
+from ..._graph.tensor import Tensor, as_tensor_argument, empty
+from ..._scalar.formula import RESULT, Formula
+from ..._scalar.op import ScalarOp
+from ..basic import conform, copy_without_history
+from ..fills import check_fits, prepare_out
+from .plan import Plan, plan_for, plan_for_formula
+
+_NEVER_WRITTEN = Storage(None, 0, 0)  # lets a saved number look like a saved tensor
+
+
+class Recipe:
+    """What one plan saves and runs in backward, given the operands that need gradients."""
+
+    __slots__ = ("backward", "formula", "frees", "gradients", "layouts", "op", "reads", "steps")
+
+    def __init__(self, plan: Plan, formula: Formula, op: str, needs: Sequence[bool]) -> None:
+        self.formula, self.op, self.backward = formula, op, formula.backward
+        self.layouts = [each.layout for each in plan.inputs]
+        found = {k: formula.gradient(k) for k, needed in enumerate(needs) if needed}
+        self.reads = tuple(dict.fromkeys(k for _, reads in found.values() for k in reads))
+        # For each operand: its gradient's formula, and which of the saved values that takes.
+        self.gradients = [
+            (k, gradient, tuple(map(self.reads.index, reads)))
+            for k, (gradient, reads) in found.items()
+        ]
+        # PyTorch frees the number in `x * 2`, so that a graph used twice is noticed there too.
+        self.frees = any(k == RESULT or self.layouts[k] or op in ("mul", "div") for k in self.reads)
+        self.steps: dict[Any, Any] = {}
+
+    def plan_steps(self, grad: Layout, owned: bool, saved: Sequence[Any]) -> list[Any]:
+        """For each gradient: its operand, its launch, its result's layout, and what it reads.
+
+        No launch means that the gradient passes through; no layout, that it is overwritten.
+        """
+        passing, steps = [], []
+        for k, gradient, reads in self.gradients:
+            operand = self.layouts[k]
+            assert operand is not None
+            if gradient.output is gradient.inputs[0] and operand.shape == grad.shape:
+                passing.append((k, None, None, ()))
+            else:
+                steps.append((k, gradient, operand.compact(), reads))
+        for number, (k, gradient, layout, reads) in enumerate(steps):
+            plan = Plan(gradient, [grad, *(saved[position][2] for position in reads)])
+            if layout.shape != grad.shape:
+                steps[number] = k, _summing(plan, layout), layout, reads
+            elif owned and not passing and number == len(steps) - 1 and layout.same_as(grad):
+                steps[number] = k, plan.launch(0), None, reads
+            else:
+                steps[number] = k, plan.launch(layout), layout, reads
+        key = grad if owned else (grad,)
+        return remember(self.steps, key, (steps + passing, owned and len(passing) < 2))
+
+
+def _summing(plan: Plan, layout: Layout) -> Callable[..., None]:
+    """A launch that sums a gradient over the broadcast dimensions as it computes it."""
+    output, shape = plan.formula.output, plan.layout.shape
+    launch = plan.backend.plan_reduce("sum", plan.inputs, output, shape, layout, None)
+    return lambda *values: launch(*values, 0.0)
+
+
+class PointwiseNode(Node):
+    """The history of an elementwise op. Its label is a `Recipe`."""
+
+    __slots__ = ()
+
+    def backward(self, run: Run, grad: Tensor, owned: bool, edges: Edges) -> None:
+        saved = self.saved
+        if not run.plain or type(saved) is Freed:
+            return self.backward_with_ops(run, grad, edges)
+        for each in saved:
+            if each[0].version != each[1] or each[4] is not None:
+                return self.backward_with_ops(run, grad, edges)
+        recipe = self.label
+        steps, keeps_owned = recipe.steps.get(
+            grad._layout if owned else (grad._layout,)
+        ) or recipe.plan_steps(grad._layout, owned, saved)
+        for position, launch, layout, reads in steps:
+            edge = edges[position]
+            if edge is None:
+                continue
+            if launch is None:
+                run.send(edge, grad, keeps_owned)
+                continue
+            result = grad if layout is None else empty(layout)
+            if len(reads) == 1:
+                launch(grad._pointer, saved[reads[0]][3], result._pointer)
+            else:
+                launch(grad._pointer, *[saved[k][3] for k in reads], result._pointer)
+            run.send(edge, result, True)
+        return None
+
+    def backward_with_ops(self, run: Run, grad: Tensor, edges: Edges) -> None:
+        """Check each saved value, and run the gradients as ops, which can be recorded."""
+        recipe = self.label
+        for position, gradient, reads in recipe.gradients:
+            edge = edges[position]
+            if edge is None:
+                continue
+            result = grad
+            if gradient.output is not gradient.inputs[0]:
+                operands = [grad, *(self.unpack(k, run) for k in reads)]
+                result = run_plan(plan_for_formula(gradient, operands), operands)
+            result = conform(result, recipe.layouts[position])
+            run.send(edge, result, result is not grad and run.plain)
+
+
+def make_recipe(plan: Plan, needs: tuple[bool, ...]) -> Recipe:
+    """The recipe of an op that makes a new tensor."""
+    recipe = plan.records[needs] = Recipe(plan, plan.formula, plan.formula.name, needs)
+    return recipe
+
+
+def attach(
+    recipe: Recipe, operands: Sequence[Any], edges: Edges, result: Tensor, state: State
+) -> Node:
+    """The node for a call that has run. It is `new_node`, written out for speed."""
+    node = PointwiseNode()
+    node.order = next_order()
+    node.label = recipe
+    node.edges = edges
+    node.hooks = None
+    saved: tuple[Any, ...] = ()
+    for k in recipe.reads:
+        if k == RESULT:
+            saved += (save(result, OWN_RESULT, recipe.op, state),)
+        elif recipe.layouts[k] is None:
+            saved += ((_NEVER_WRITTEN, 0, None, operands[k], None, None, None),)
+        else:
+            saved += (save(operands[k], edges[k], recipe.op, state),)
+    node.saved = saved
+    node.site = user_site(3) if recipe.frees else None
+    if state.anomaly:
+        node.watched().origin = user_site()
+    return node
+
+
+def _values(operands: Sequence[Any]) -> list[Any]:
+    return [each._pointer if isinstance(each, Tensor) else each for each in operands]
+
+
+def _edges(operands: Sequence[Any]) -> Edges:
+    return tuple([edge_of(each) if isinstance(each, Tensor) else None for each in operands])
+
+
+def run_plan(plan: Plan, operands: Sequence[Any]) -> Tensor:
+    """Compute a new tensor, and record it if need be."""
+    values = _values(operands)
+    if plan.formula.refusals:
+        plan.check_values(values)
+    result = empty(plan.layout)
+    plan.launch(plan.layout)(*values, result._pointer)
+    state = local.state
+    if state.grad_enabled and plan.layout.dtype.differentiable and any(edges := _edges(operands)):
+        needs = tuple([edge is not None for edge in edges])
+        recipe = plan.records.get(needs) or make_recipe(plan, needs)
+        result._edge = attach(recipe, operands, edges, result, state)
+    return result
+
+
+def apply(op: ScalarOp, *args: Any, out: Tensor | None = None) -> Tensor:
+    """Call an op, with one argument per parameter."""
+    plan, operands = plan_for(op, args)
+    if out is None:
+        return run_plan(plan, operands)
+    prepare_out(op.name, plan.layout, out, operands)
+    return _write(plan, operands, out, op.name, None, None)
+
+
+def apply_in_place(op: ScalarOp, *args: Any, touched: Callable[[], Region] | None = None) -> Tensor:
+    """Call an op, and write its result over its first argument.
+
+    `touched` finds the elements that can change, where the op leaves the others as they were.
+    """
+    name = op.name + "_"
+    target = as_tensor_argument(args[0], name)
+    plan, operands = plan_for(op, args)
+    check_fits(name, plan.layout, target, target._layout.shape)
+    gate.check_no_self_overlap(target, name)
+    edges = _edges(operands) if local.state.grad_enabled else ()
+    records = gate.admit(target, name, any(edges))
+    return _write(plan, operands, target, name, edges if records else None, touched)
+
+
+def _write(
+    plan: Plan,
+    operands: list[Any],
+    target: Tensor,
+    name: str,
+    edges: Edges | None,
+    touched: Callable[[], Region] | None,
+) -> Tensor:
+    """Run a plan into `target`, which has been admitted. With `edges`, record it."""
+    if plan.formula.refusals:
+        plan.check_values(_values(operands))
+    formula = plan.formula.cast_to(target._layout.dtype)
+    position = None
+    aliases = []
+    for k, each in enumerate(operands):
+        if isinstance(each, Tensor) and (each is target or may_share_memory(each, target)):
+            if each._pointer == target._pointer and each._layout.same_as(target._layout):
+                position = k if position is None else position
+                aliases.append(k)
+            else:  # it would be overwritten before it was all read
+                operands[k] = copy_without_history(each)
+                plan = plan_for_formula(plan.formula, operands)
+    launch, values = (
+        plan.launch(target._layout if position is None else position),
+        _values(operands),
+    )
+
+    if edges is not None:
+        needs = tuple([edge is not None for edge in edges])
+        key = (needs, name, formula, *aliases)
+        recipe = plan.records.get(key)
+        if recipe is None:
+            recipe = plan.records[key] = Recipe(plan, formula, name, needs)
+        if destroyed := [k for k in aliases if k in recipe.reads]:
+            old = copy_without_history(target)
+            operands = [old if k in destroyed else each for k, each in enumerate(operands)]
+    gate.announce(target, name, touched)
+    launch(*values, target._pointer)
+    if edges is not None:
+        gate.replaced(target, name, attach(recipe, operands, edges, target, local.state))
+    return target

@@ -1,0 +1,130 @@
+"""The functions, methods and operators of every op in the table."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..._graph.tensor import Tensor
+from ..._scalar.expr import OPS
+from ..._scalar.op import MASK, OPERAND, REQUIRED, SETTING, Parameter, ScalarOp
+from ..publish import enter
+from . import fast
+from .apply import apply, apply_in_place
+
+_ANNOTATIONS = {OPERAND: "Tensor | Number", MASK: "Tensor", SETTING: "Number"}
+_OPERANDS = (Tensor, float, int, complex, np.generic, np.ndarray)
+_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+
+
+def _declare(parameter: Parameter, only_operand: bool) -> str:
+    annotation = "Tensor" if only_operand else _ANNOTATIONS.get(parameter.role)
+    annotation = annotation + " | None" * parameter.optional if annotation else parameter.annotation
+    default = "" if parameter.default is REQUIRED else f" = {parameter.default!r}"
+    return f"{parameter.public}: {annotation}{default}"
+
+
+def build(op: ScalarOp) -> dict[str, Any]:
+    """An op's callables, by form. They are generated, so that each has its true signature."""
+    required = [p for p in op.parameters if p.default is REQUIRED]
+    quick = len(required) <= 2 and all(p.role is OPERAND for p in required)
+    first, *rest = op.parameters
+    positional = [_declare(p, False) for p in rest if not p.keyword_only]
+    keywords = [_declare(p, False) for p in rest if p.keyword_only]
+    names = [p.public for p in op.parameters]
+    defaulted = [f"{p.public} is defaults[{k}]" for k, p in enumerate(op.parameters)][
+        len(required) :
+    ]
+
+    def define(name: str, receiver: str, general: str, shortcut: str, extra: str = "") -> str:
+        args = ", ".join([receiver, *names[1:]])
+        head = [_declare(first, len(required) == 1) if receiver != "self" else "self", *positional]
+        tail, tests, lines = list(keywords), list(defaulted), []
+        if extra == "out":
+            tail.append("out: Tensor | None = None")
+            tests.append("out is None")
+        elif extra == "inplace":
+            head.append("inplace: bool = False")
+            lines.append(f"if inplace: return {op.name}_({args})")
+        if quick:
+            leading = ", ".join([receiver, *names[1 : len(required)]])
+            lines.append(f"if {' and '.join(tests) or True}: return {shortcut}({leading})")
+        lines.append(f"return {general}(op, {args}{', out=out' * (extra == 'out')})")
+        signature = ", ".join([*head, *["*"] * bool(tail), *tail])
+        return f"def {name}({signature}) -> Tensor:\n    " + "\n    ".join(lines)
+
+    sources = {
+        "function": define("function", names[0], "apply", "call", "out"),
+        "inplace": define(f"{op.name}_", "self", "apply_in_place", "call_"),
+    }
+    if "method" in op.forms:
+        sources["method"] = define("method", "self", "apply", "call")
+    if "functional" in op.forms:
+        sources["functional"] = define("functional", names[0], "apply", "call", "inplace")
+    scope: dict[str, Any] = {"__name__": "nbgrad", "op": op, "defaults": op.defaults}
+    scope |= {"apply": apply, "apply_in_place": apply_in_place, "call_": fast.in_place(op)}
+    scope["call"] = (fast.unary if len(required) == 1 else fast.binary)(op)
+    # The file name keeps these frames inside the package, so errors name their caller.
+    text = "\n".join(["from __future__ import annotations", *sources.values()])
+    exec(compile(text, f"{__file__}/{op.name}", "exec"), scope)
+
+    built = {"call": scope["call"], "call_": scope["call_"]}
+    for form in sources:
+        name = op.name + "_" * (form == "inplace")
+        definition = built[form] = scope[name if form == "inplace" else form]
+        definition.__name__ = definition.__qualname__ = name
+        _share_defaults(definition, op)
+        definition.__doc__ = f"`{op.name}`, in place. " * (form == "inplace") + (op.__doc__ or "")
+    return built
+
+
+def _share_defaults(definition: Any, op: ScalarOp) -> None:
+    """Use the op's own default objects, so that an omitted argument is known by identity."""
+    own = [p for p in op.parameters if p.default is not REQUIRED]
+    positional = tuple(p.default for p in own if not p.keyword_only)
+    if positional:
+        definition.__defaults__ = positional + definition.__defaults__[len(positional) :]
+    for parameter in own:
+        if parameter.keyword_only:
+            definition.__kwdefaults__[parameter.public] = parameter.default
+
+
+def _operator(call: Callable[..., Tensor], name: str, reflected: bool = False) -> Any:
+    def forward(self: Tensor, other: Tensor | complex) -> Tensor:
+        return call(self, other) if isinstance(other, _OPERANDS) else NotImplemented
+
+    def backward(self: Tensor, other: Tensor | complex) -> Tensor:
+        return call(other, self) if isinstance(other, _OPERANDS) else NotImplemented
+
+    chosen = backward if reflected else forward
+    chosen.__name__ = chosen.__qualname__ = name
+    return chosen
+
+
+def _publish(op: ScalarOp) -> dict[str, Any]:
+    built = build(op)
+    for name in (op.name, *op.aliases):
+        for form in op.forms:
+            if form == "inplace":
+                enter("method", f"{name}_", built[form])
+                if "function" in op.forms and not any(p.role is OPERAND for p in op.parameters[1:]):
+                    enter("function", f"{name}_", built[form])
+            else:
+                enter(form, name, built["function" if form == "special" else form])
+        if "functional" in op.forms:
+            enter("functional", f"{name}_", built["inplace"])
+    dunder = f"__{op.operator}__"
+    if op.operator and len(op.parameters) == 1:
+        enter("method", dunder, built["method"])
+    elif op.operator:
+        enter("method", dunder, _operator(built["call"], dunder))
+        if op.operator not in _COMPARISONS:
+            reflected, augmented = f"__r{op.operator}__", f"__i{op.operator}__"
+            enter("method", reflected, _operator(built["call"], reflected, True))
+            enter("method", augmented, _operator(built["call_"], augmented))
+    return built
+
+
+FORMS = {name: _publish(op) for name, op in OPS.items()}

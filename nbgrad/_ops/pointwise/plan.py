@@ -1,0 +1,164 @@
+"""From an op and its arguments to a plan: everything about a call that layouts and types decide."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._backend import backend_for
+from ..._backend.launch import new_array, read
+from ..._backend.loops import Input, Launch, Output
+from ..._core import dtypes
+from ..._core.devices import CPU
+from ..._core.layout import Layout, broadcast_shape, contiguous
+from ..._core.state import plans, remember
+from ..._graph.record import needs_grad
+from ..._graph.tensor import Tensor
+from ..._scalar.expr import symbol
+from ..._scalar.formula import Formula
+from ..._scalar.op import MASK, OPERAND, SETTING, STATIC, Parameter, ScalarOp, cast
+from ..basic import as_number, from_host
+
+_formulas: dict[Any, Formula] = {}
+
+
+class Plan:
+    """A formula on operands of given layouts. None stands for a number."""
+
+    __slots__ = ("backend", "formula", "fresh", "inputs", "layout", "records", "variants")
+
+    def __init__(self, formula: Formula, layouts: Sequence[Layout | None]) -> None:
+        self.formula = formula
+        self.inputs = [Input(*pair) for pair in zip(formula.inputs, layouts, strict=True)]
+        self.layout = _result_layout([each for each in layouts if each], formula.output.dtype)
+        self.backend = backend_for(self.layout.device)
+        self.fresh: Any = None  # the launch into a new tensor, once it has been needed
+        self.variants: dict[Any, Any] = {}
+        self.records: dict[Any, Any] = {}  # what to save, by which operands need gradients
+
+    def launch(self, target: Layout | int) -> Launch:
+        """The launch that writes to a layout, or over the operand at a position."""
+        launch: Launch | None = self.variants.get(target)
+        if launch is None:
+            layout = self.inputs[target].layout if isinstance(target, int) else target
+            assert layout is not None
+            output = Output(cast(self.formula.output, layout.dtype), target)
+            launch = remember(self.variants, target, self.backend.plan_map(self.inputs, [output]))
+        return launch
+
+    def check_values(self, values: Sequence[Any]) -> None:
+        """Raise if the op refuses some element, as integer division does a zero."""
+        for condition, message in self.formula.refusals:
+            found = new_array(contiguous((), dtypes.bool, self.layout.device))
+            if message not in self.variants:
+                self.variants[message] = self.backend.plan_reduce(
+                    "max", self.inputs, condition, self.layout.shape, found._layout, None
+                )
+            self.variants[message](*values, found._pointer, 0.0)
+            if read(found):
+                raise RuntimeError(message)
+
+
+def _result_layout(layouts: Sequence[Layout], dtype: dtypes.dtype) -> Layout:
+    """Dense, in the memory order of the first operand that has the full shape."""
+    shape = broadcast_shape(each.shape for each in layouts)
+    for each in layouts:
+        if each.shape == shape and not each.overlaps:
+            return each.compact(dtype)
+    return contiguous(shape, dtype, layouts[0].device if layouts else CPU)
+
+
+def plan_for_formula(formula: Formula, operands: Sequence[Any]) -> Plan:
+    """The plan for operands that already have the formula's dtypes."""
+    layouts = [each._layout if isinstance(each, Tensor) else None for each in operands]
+    key = (formula, *layouts)
+    plan: Plan = plans.get(key) or remember(plans, key, Plan(formula, layouts))
+    return plan
+
+
+def plan_for(op: ScalarOp, args: Sequence[Any]) -> tuple[Plan, list[Any]]:
+    """The plan for one argument per parameter, and the operands that its launches take.
+
+    An argument's key is its layout, its type if it is a number, or a tuple if it is compiled in.
+    """
+    keys: list[Any] = [op]
+    operands: list[Any] = []
+    for parameter, arg in zip(op.parameters, args, strict=True):
+        role = parameter.role
+        if isinstance(arg, Tensor) and (role is OPERAND or role is MASK):
+            keys.append(arg._layout)
+            operands.append(arg)
+        elif role is STATIC or arg is parameter.default:
+            keys.append((arg,))
+        else:
+            _read_argument(op, parameter, arg, keys, operands)
+    key = tuple(keys)
+    plan = plans.get(key)
+    if plan is None:
+        plan = remember(plans, key, plan_for_formula(_formula(op, keys[1:]), operands))
+    return plan, operands
+
+
+def _read_argument(
+    op: ScalarOp, parameter: Parameter, arg: Any, keys: list[Any], operands: list[Any]
+) -> None:
+    if parameter.role is SETTING and isinstance(arg, Tensor) and not needs_grad(arg):
+        arg = arg.item()
+    if isinstance(arg, np.ndarray) and parameter.role is not SETTING:
+        operands.append(from_host(arg))
+        keys.append(operands[-1]._layout)
+        return
+    number = as_number(arg)
+    if number is None and arg is None and parameter.optional:
+        keys.append((None,))
+    elif number is None or parameter.role is MASK or len(op.parameters) == 1:
+        wanted = "Number" if parameter.role is SETTING else "Tensor"
+        raise TypeError(
+            f"{op.name}(): argument '{parameter.public}' must be {wanted}, not {type(arg).__name__}"
+        )
+    elif parameter.role is SETTING and number == parameter.default:
+        keys.append((parameter.default,))
+    else:
+        special = parameter is op.parameters[-1] and number in op.constants
+        keys.append((type(number), number) if special else type(number))
+        operands.append(from_host(number) if type(number) is complex else number)
+
+
+def _formula(op: ScalarOp, keys: Sequence[Any]) -> Formula:
+    """Trace an op, once for all layouts of the same dtypes."""
+    described = [(key.dtype, key.ndim > 0) if isinstance(key, Layout) else key for key in keys]
+    identity = (op, dtypes.get_default_dtype(), *described)
+    return _formulas.get(identity) or remember(_formulas, identity, _trace(op, keys))
+
+
+def _trace(op: ScalarOp, keys: Sequence[Any]) -> Formula:
+    given: dict[str, Any] = {}
+    inputs = []
+    dimensioned: list[dtypes.dtype] = []
+    zero_dim: list[dtypes.dtype] = []
+    numbers, settings = [], []
+    for parameter, key in zip(op.parameters, keys, strict=True):
+        name, role = parameter.name, parameter.role
+        if isinstance(key, Layout):
+            if role is OPERAND:
+                (dimensioned if key.ndim else zero_dim).append(key.dtype)
+            elif key.dtype is not dtypes.bool:
+                raise RuntimeError(
+                    f"{op.name} expected {name} to be a bool tensor, not {key.dtype}"
+                )
+            given[name] = symbol(len(inputs), key.dtype)
+            inputs.append(given[name])
+        elif isinstance(key, tuple) and len(key) == 1:
+            given[name] = key[0]
+        else:
+            kind = key[0] if isinstance(key, tuple) else key
+            (numbers if role is OPERAND else settings).append(kind)
+            inputs.append(symbol(len(inputs), dtypes.FROM_PYTHON[int if kind is bool else kind]))
+            given[name] = key[1] if isinstance(key, tuple) else inputs[-1]
+    compute = op.compute_dtype(dtypes.combine(dimensioned, zero_dim, numbers), given)
+    for kind in settings:
+        if kind is not int and not dtypes.can_cast(dtypes.FROM_PYTHON[kind], compute):
+            raise RuntimeError(f"{op.name}(): a {kind.__name__} argument does not suit {compute}")
+    return Formula(op.name, op.backward, inputs, op.trace(compute, given))

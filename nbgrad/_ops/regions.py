@@ -1,0 +1,105 @@
+"""Reading and writing a region of a tensor. All slicing and indexing comes down to these two.
+
+Regions here are located from the tensor's first element, and lie inside the tensor.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from .._backend.launch import copy_of, identity, run_map, scatter
+from .._check.saves import save
+from .._core import dtypes
+from .._core.layout import check_broadcasts_to, contiguous
+from .._core.state import local
+from .._core.storage import Array, Region, array_at, may_share_memory
+from .._graph import gate
+from .._graph.history import UNTRACKED, edge_of, read_node
+from .._graph.nodes import Label
+from .._graph.record import needs_grad
+from .._graph.tensor import Tensor, detached
+from .._scalar.expr import Expr
+from .._scalar.op import cast
+from .basic import clone, computed, copy_without_history, fill_value
+
+
+def addressable(source: Tensor) -> Tensor:
+    """`source`, or a copy if its gradient could not tell its elements apart by address."""
+    return clone(source) if source._layout.overlaps and needs_grad(source) else source
+
+
+def _save_all(indices: Sequence[Tensor], op: str) -> tuple[Any, ...]:
+    return tuple(save(index, None, op, local.state) for index in indices)
+
+
+def read_region(
+    source: Tensor, region: Region, label: Label, indices: Sequence[Tensor] = ()
+) -> Tensor:
+    """A differentiable copy of a region of an `addressable` tensor.
+
+    `indices` are the user's tensors that chose the region, which count as saved.
+    """
+    result = detached(copy_of(source._pointer, region))
+    if local.state.grad_enabled and (edge := edge_of(source)) is not None:
+        result._edge = read_node(label, edge, source._layout, region, _save_all(indices, label.op))
+    return result
+
+
+def _add(total: Expr, term: Expr) -> Expr:
+    return total + cast(term, total.dtype)
+
+
+def _is_itself(target: Tensor, place: Array, value: Tensor) -> bool:
+    """Whether `value` is the very view being assigned to, as it is at the end of `x[i] += y`."""
+    return (
+        value._pointer == place._pointer
+        and (value is target or (value._root is not None and value._root is target._root))
+        and value._layout.same_as(place._layout)
+        and (value is target or value._view is not UNTRACKED or not local.state.grad_enabled)
+    )
+
+
+def write_region(
+    target: Tensor,
+    region: Region,
+    value: Tensor | dtypes.Number,
+    op: str,
+    accumulate: bool = False,
+    indices: Sequence[Tensor] = (),
+) -> None:
+    """Copy or add `value`, broadcast and cast, into a region, as if it were read first.
+
+    Unless it adds, or writes one number, the region must not overlap itself but by its index.
+    """
+    layout, offset, index = region
+    place = array_at(target._storage, layout, target._pointer + offset)
+    source: Any
+    if isinstance(value, Tensor):
+        source, value_layout = value, value._layout
+        if value_layout.shape != layout.shape:
+            check_broadcasts_to(value_layout.shape, layout.shape)
+        edge = edge_of(value) if local.state.grad_enabled else None
+        records = gate.admit(target, op, edge is not None)
+        if may_share_memory(value, place if index is None else target):
+            if index is None and not accumulate and _is_itself(target, place, value):
+                return
+            source = copy_without_history(value)
+    else:
+        source, value_layout, edge = fill_value(value, layout), layout, None
+        records = gate.admit(target, op)
+
+    scattered = index is not None or (accumulate and layout.overlaps)
+    if scattered and not (isinstance(source, Tensor) and source._layout.dtype is layout.dtype):
+        shape = source._layout.shape if isinstance(source, Tensor) else ()
+        source = computed(identity, contiguous(shape, layout.dtype, layout.device), source)
+    saved = _save_all(indices, op) if records and indices else ()
+    gate.announce(target, op, region)
+    if scattered:
+        scatter(target._pointer, region, source, accumulate)
+    elif accumulate:
+        run_map(_add, (place, source), place)
+    else:
+        run_map(identity, (source,), place)
+    if records:
+        gate.recorded(target, op, edge, value_layout, region, accumulate, saved)

@@ -1,0 +1,398 @@
+"""Views: tensors on the memory of another, which see its writes and share its history."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from .._core import dtypes
+from .._core.layout import Shape, as_shape, broadcast_shape, contiguous, strided, wrap_dim
+from .._graph.history import UNTRACKED, is_view, make_view
+from .._graph.nodes import Label
+from .._graph.record import needs_grad
+from .._graph.tensor import Tensor, as_tensor_argument, tensor_at
+from . import strides
+from .basic import EXPAND, copy_as
+from .fields import _base
+from .publish import attribute, function, method, public, publish
+
+
+def _label(op: str, number: int = 0) -> Label:
+    return Label(op, f"{op.title().replace('_', '')}Backward{number}")
+
+
+SELECT, SLICE, VIEW, ALIAS = map(_label, ["select", "slice", "view", "alias"])
+_PERMUTE, _TRANSPOSE, _T, _SQUEEZE = map(_label, ["permute", "transpose", "t", "squeeze"])
+_UNSQUEEZE, _SPLIT, _UNBIND = map(_label, ["unsqueeze", "split", "unbind"])
+
+
+def _dim(input: Tensor, dim: int, op: str) -> int:
+    """A dimension that must really exist."""
+    if not as_tensor_argument(input, op)._layout.ndim:
+        raise IndexError(f"{op}() cannot be applied to a 0-dim tensor.")
+    return wrap_dim(dim, input._layout.ndim)
+
+
+def distinct_dims(dims: Any, ndim: int) -> tuple[int, ...]:
+    """Read one dimension or several, none of them twice."""
+    wrapped = tuple(wrap_dim(dim, ndim) for dim in (dims if isinstance(dims, Sequence) else [dims]))
+    if len(set(wrapped)) < len(wrapped):
+        raise RuntimeError(f"a dim appears multiple times in the list of dims {list(dims)}")
+    return wrapped
+
+
+@public
+def select(input: Tensor, dim: int, index: int) -> Tensor:
+    """Return a view of position `index` along `dim`, without that dimension."""
+    dim = _dim(input, dim, "select")
+    return make_view(input, SELECT, strides.select, dim, operator.index(index))
+
+
+@public
+def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
+    """Return a view of `length` entries along `dim`, beginning at `start`."""
+    dim, first, length = _dim(input, dim, "narrow"), operator.index(start), operator.index(length)
+    size = input._layout.shape[dim]
+    if not -size <= first <= size:
+        raise IndexError(f"start out of range (expected to be in [{-size}, {size}], got {first})")
+    first += size * (first < 0)
+    if not 0 <= length <= size - first:
+        raise RuntimeError(f"start ({first}) + length ({length}) exceeds dimension size ({size}).")
+    return make_view(input, SLICE, strides.narrow, dim, first, length)
+
+
+@method
+def view(self: Tensor, *shape: Any, size: Any = None, dtype: dtypes.dtype | None = None) -> Tensor:
+    """Return a view with another shape, or, given a dtype, the same bytes without history."""
+    if dtype is not None or (len(shape) == 1 and isinstance(shape[0], dtypes.dtype)):
+        return _view_bytes(self, dtypes.as_dtype(dtype or shape[0]))
+    sizes = strides.resolve(as_shape(shape if size is None else size), self._layout.numel)
+    return make_view(self, VIEW, strides.regroup, sizes)
+
+
+def _view_bytes(source: Tensor, to: dtypes.dtype) -> Tensor:
+    layout, width = source._layout, to.itemsize
+    if to is layout.dtype:
+        return make_view(source, ALIAS, strides.same)
+    shape, steps = layout.shape, layout.byte_strides
+    if width != layout.dtype.itemsize:
+        if layout.strides[-1:] != (1,):
+            raise RuntimeError(f"to view {layout.dtype} as {to}, the last stride must be 1")
+        row = shape[-1] * layout.dtype.itemsize
+        start = source._pointer - source._storage.address
+        if any(each % width for each in (row, start, source._pointer % 8, *steps[:-1])):
+            raise RuntimeError(f"to view {layout.dtype} as {to}, rows must be whole {to} elements")
+        shape, steps = (*shape[:-1], row // width), (*steps[:-1], width)
+    bytes_layout = strided(shape, tuple(step // width for step in steps), to, layout.device)
+    return tensor_at(source._storage, bytes_layout, source._pointer)
+
+
+def reshaped(source: Tensor, shape: Shape) -> Tensor:
+    """`reshape`, for a shape known to fit."""
+    layout = source._layout
+    if not layout.contiguous and strides.regrouped_strides(layout, shape) is None:
+        source = copy_as(source, contiguous(layout.shape, layout.dtype, layout.device))
+    return make_view(source, VIEW, strides.regroup, shape)
+
+
+@public
+def reshape(input: Tensor, *sizes: Any, shape: Sequence[int] | None = None) -> Tensor:
+    """Return the elements in another shape: a view if the strides allow, and otherwise a copy."""
+    numel = as_tensor_argument(input, "reshape")._layout.numel
+    return reshaped(input, strides.resolve(as_shape(sizes if shape is None else shape), numel))
+
+
+@method
+def view_as(self: Tensor, other: Tensor) -> Tensor:
+    """Return a view with the shape of `other`."""
+    return view(self, other.shape)
+
+
+@method
+def reshape_as(self: Tensor, other: Tensor) -> Tensor:
+    """`reshape` to the shape of `other`."""
+    return reshape(self, other.shape)
+
+
+@public
+def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    """Merge the dimensions from `start_dim` to `end_dim` into one, as `reshape` would."""
+    shape = as_tensor_argument(input, "flatten")._layout.shape
+    start, end = wrap_dim(start_dim, len(shape)), wrap_dim(end_dim, len(shape))
+    if start > end:
+        raise RuntimeError("flatten() has invalid args: start_dim cannot come after end_dim")
+    if start == end and shape:
+        return input
+    return reshaped(input, (*shape[:start], math.prod(shape[start : end + 1]), *shape[end + 1 :]))
+
+
+@public
+def ravel(input: Tensor) -> Tensor:
+    """Return the elements in one contiguous dimension."""
+    return reshape(input.contiguous(), -1)
+
+
+@public
+def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
+    """Return a view with `dim` split into `sizes`."""
+    dim, shape = _dim(input, dim, "unflatten"), input._layout.shape
+    return reshaped(
+        input, shape[:dim] + strides.resolve(as_shape(sizes), shape[dim]) + shape[dim + 1 :]
+    )
+
+
+@public
+def permute(input: Tensor, *order: Any, dims: Sequence[int] | None = None) -> Tensor:
+    """Return a view with the dimensions in another order."""
+    ndim = as_tensor_argument(input, "permute")._layout.ndim
+    given = as_shape(order if dims is None else dims)
+    if len(given) != ndim:
+        raise RuntimeError(f"permute: the tensor has {ndim} dimensions, but got {len(given)} dims")
+    return make_view(input, _PERMUTE, strides.pick, distinct_dims(given, ndim))
+
+
+@publish("function method", "transpose swapaxes swapdims")
+def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
+    """Return a view with two dimensions swapped."""
+    ndim = as_tensor_argument(input, "transpose")._layout.ndim
+    a, b = wrap_dim(dim0, ndim), wrap_dim(dim1, ndim)
+    order = [b if dim == a else a if dim == b else dim for dim in range(ndim)]
+    return make_view(input, _TRANSPOSE, strides.pick, order)
+
+
+@public
+def t(input: Tensor) -> Tensor:
+    """Return the transpose of a matrix, as a view."""
+    ndim = as_tensor_argument(input, "t")._layout.ndim
+    if ndim > 2:
+        raise RuntimeError(f"t() expects a tensor with <= 2 dimensions, but self is {ndim}D")
+    return make_view(input, _T, strides.pick, range(ndim)[::-1])
+
+
+@attribute(name="T")
+def reversed_dims(self: Tensor) -> Tensor:
+    """A view with the dimensions reversed."""
+    return make_view(self, _PERMUTE, strides.pick, range(self._layout.ndim)[::-1])
+
+
+@attribute(name="mT")
+def matrix_transpose(self: Tensor) -> Tensor:
+    """A view with the last two dimensions swapped."""
+    if self._layout.ndim == 1:
+        raise RuntimeError("tensor.mT is only supported on matrices or batches of matrices")
+    return transpose(self, -2 if self._layout.ndim else 0, -1)
+
+
+@public
+@attribute(name="mH")
+@attribute(name="H")
+def adjoint(input: Tensor) -> Tensor:
+    """The conjugate transpose of the last two dimensions: a view only if the tensor is real."""
+    return conj(matrix_transpose(input))
+
+
+@public
+def conj(input: Tensor) -> Tensor:
+    """Return the complex conjugate as a new tensor, or a real tensor itself."""
+    is_complex = as_tensor_argument(input, "conj")._layout.dtype.is_complex
+    return input.conj_physical() if is_complex else input
+
+
+@publish("function method", "movedim moveaxis")
+def movedim(input: Tensor, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:
+    """Return a view with the dimensions `source` moved to `destination`."""
+    ndim = as_tensor_argument(input, "movedim")._layout.ndim
+    sources, places = distinct_dims(source, ndim), distinct_dims(destination, ndim)
+    if len(sources) != len(places):
+        raise RuntimeError("movedim: source and destination must contain the same number of dims")
+    moved = dict(zip(places, sources, strict=True))
+    rest = (dim for dim in range(ndim) if dim not in sources)
+    order = [moved[place] if place in moved else next(rest) for place in range(ndim)]
+    return make_view(input, _PERMUTE, strides.pick, order)
+
+
+@public
+def squeeze(input: Tensor, dim: int | Sequence[int] | None = None, *more: int) -> Tensor:
+    """Return a view without the dimensions of size 1, or without those of them in `dim`."""
+    shape = as_tensor_argument(input, "squeeze")._layout.shape
+    dims = (
+        range(len(shape))
+        if dim is None
+        else distinct_dims((dim, *more) if more else dim, len(shape))
+    )
+    kept = [each for each, size in enumerate(shape) if size != 1 or each not in dims]
+    return make_view(input, _SQUEEZE if dim is None else _label("squeeze", 1), strides.pick, kept)
+
+
+@public
+def unsqueeze(input: Tensor, dim: int) -> Tensor:
+    """Return a view with a new dimension of size 1 at `dim`."""
+    dim = wrap_dim(dim, as_tensor_argument(input, "unsqueeze")._layout.ndim + 1)
+    return make_view(input, _UNSQUEEZE, strides.sliced, [*[slice(None)] * dim, None])
+
+
+@method
+def expand(self: Tensor, *sizes: Any, size: Sequence[int] | None = None) -> Tensor:
+    """Return a view that repeats dimensions of size 1. A size of -1 stays as it is."""
+    return make_view(self, EXPAND, strides.expand, as_shape(sizes if size is None else size))
+
+
+@method
+def expand_as(self: Tensor, other: Tensor) -> Tensor:
+    """`expand` to the shape of `other`."""
+    return expand(self, other.shape)
+
+
+@public
+def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
+    """Return a view that repeats `input` to the shape `size`."""
+    return expand(as_tensor_argument(input, "broadcast_to"), size)
+
+
+@function
+def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
+    """Return views of the tensors, all with their broadcast shape."""
+    shape = broadcast_shape(as_tensor_argument(x, "broadcast_tensors").shape for x in tensors)
+    return tuple(expand(each, shape) for each in tensors)
+
+
+@public
+def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    """Return a view of the diagonal of two dimensions, as a new last dimension."""
+    dim1, dim2 = _dim(input, dim1, "diagonal"), _dim(input, dim2, "diagonal")
+    if dim1 == dim2:
+        raise RuntimeError(f"diagonal dimensions cannot be identical {dim1}, {dim2}")
+    return make_view(
+        input, _label("diagonal"), strides.diagonal, operator.index(offset), dim1, dim2
+    )
+
+
+@method
+def unfold(self: Tensor, dimension: int, size: int, step: int) -> Tensor:
+    """Return a view of the windows of `size` along `dimension`, `step` apart."""
+    dim = wrap_dim(dimension, self._layout.ndim)
+    return make_view(self, _label("unfold"), strides.unfold, dim, *as_shape((size, step)))
+
+
+def _pieces(input: Tensor, dim: int, sizes: Sequence[int]) -> tuple[Tensor, ...]:
+    starts = itertools.accumulate(sizes, initial=0)
+    pairs = zip(starts, sizes, strict=False)
+    return tuple(make_view(input, _SPLIT, strides.narrow, dim, *pair) for pair in pairs)
+
+
+@publish("function method", "split split_with_sizes")
+def split(
+    tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0
+) -> tuple[Tensor, ...]:
+    """Return views of consecutive pieces along `dim`, of one size or of the given sizes."""
+    dim = _dim(tensor, dim, "split")
+    total = tensor._layout.shape[dim]
+    if isinstance(split_size_or_sections, Sequence):
+        sizes = as_shape(split_size_or_sections)
+        if sum(sizes) != total or min(sizes, default=0) < 0:
+            raise RuntimeError(
+                f"split expects sizes that sum exactly to {total}, got {list(sizes)}"
+            )
+        return _pieces(tensor, dim, sizes)
+    size = operator.index(split_size_or_sections)
+    if size < 0 or (total and not size):
+        raise RuntimeError(f"split expects a positive split_size, but got {size}")
+    return _pieces(tensor, dim, [min(size, total - at) for at in range(0, total or 1, size or 1)])
+
+
+@public
+def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
+    """Return views of at most `chunks` pieces along `dim`, all but the last of one size."""
+    if operator.index(chunks) <= 0:
+        raise RuntimeError(f"chunk expects `chunks` to be greater than 0, got: {chunks}")
+    total = input.shape[_dim(input, dim, "chunk")]
+    return split(input, -(-total // chunks) if total else [0] * chunks, dim)
+
+
+@public
+def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
+    """Return a view of each position along `dim`."""
+    dim = _dim(input, dim, "unbind")
+    return tuple(make_view(input, _UNBIND, strides.select, dim, i) for i in range(input.shape[dim]))
+
+
+@method
+def __iter__(self: Tensor) -> Iterator[Tensor]:
+    if not self._layout.ndim:
+        raise TypeError("iteration over a 0-d tensor")
+    return (select(self, 0, i) for i in range(self._layout.shape[0]))
+
+
+def _assign_part(which: int) -> Any:
+    return lambda self, value: (imag if which else real)(self).__setitem__(..., value)
+
+
+@function
+@attribute(_assign_part(0))
+def real(input: Tensor) -> Tensor:
+    """A view of the real parts, or a real tensor itself."""
+    is_complex = as_tensor_argument(input, "real")._layout.dtype.is_complex
+    return make_view(input, SELECT, strides.part, 0) if is_complex else input
+
+
+@function
+@attribute(_assign_part(1))
+def imag(input: Tensor) -> Tensor:
+    """A view of the imaginary parts."""
+    if not as_tensor_argument(input, "imag")._layout.dtype.is_complex:
+        raise RuntimeError("imag is not implemented for tensors with non-complex dtypes.")
+    return make_view(input, SELECT, strides.part, 1)
+
+
+@function
+def view_as_real(input: Tensor) -> Tensor:
+    """Return a view of complex elements as a last dimension of two real ones."""
+    if not as_tensor_argument(input, "view_as_real")._layout.dtype.is_complex:
+        raise RuntimeError("view_as_real is only supported for complex tensors")
+    return make_view(input, _label("view_as_real"), strides.real_pairs)
+
+
+@function
+def view_as_complex(input: Tensor) -> Tensor:
+    """Return a view of a last dimension of two real elements as complex ones."""
+    if not as_tensor_argument(input, "view_as_complex")._layout.dtype.is_floating_point:
+        raise RuntimeError("view_as_complex is only supported for float32 and float64 tensors")
+    if input.storage_offset() % 2:
+        raise RuntimeError("Tensor must have a storage_offset divisible by 2")
+    return make_view(input, _label("view_as_complex"), strides.complex_pairs)
+
+
+@public
+def as_strided(
+    input: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
+) -> Tensor:
+    """Return a view of the storage with any sizes, strides and offset that fit inside it."""
+    size, stride, storage = as_shape(size), as_shape(stride), input._storage
+    start = input.storage_offset() if storage_offset is None else operator.index(storage_offset)
+    if len(size) != len(stride) or min((start, *stride)) < 0:
+        raise RuntimeError("as_strided needs one stride per size, and none of them negative")
+    layout = input._layout.restride(size, stride)
+    pointer = storage.address + start * layout.dtype.itemsize * bool(layout.numel)
+    if pointer + layout.nbytes > storage.address + storage.nbytes:
+        raise RuntimeError(
+            f"setStorage: sizes {list(size)}, strides {list(stride)} and storage offset {start} "
+            f"are out of bounds for storage of size {storage.nbytes}"
+        )
+    # The elements may lie outside `input`, so the view is taken from its base if need be.
+    for source in (
+        input,
+        _base(input) if is_view(input) and input._view is not UNTRACKED else None,
+    ):
+        if source is not None and source._layout.dense:
+            offset = (pointer - source._pointer) * bool(layout.numel)
+            if 0 <= offset <= source._layout.nbytes - layout.nbytes:
+                return make_view(source, _label("as_strided"), strides.placed, layout, offset)
+    if needs_grad(input):
+        raise RuntimeError(
+            "as_strided can be differentiated only inside a base without gaps or repeats: "
+            "call .contiguous() first"
+        )
+    return tensor_at(storage, layout, pointer)

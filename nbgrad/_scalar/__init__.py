@@ -1,0 +1,1 @@
+"""Scalar expressions: what ops are defined in, differentiated as, and printed from."""

@@ -1,0 +1,92 @@
+"""A scalar function of symbols, and its derivatives, which are again formulas."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from .._core.dtypes import dtype
+from .expr import REFUSAL, SYMBOL, Expr, constant, operands, printed_operands, symbol, walk
+from .op import ScalarOp, cast
+
+RESULT = -1  # stands for a formula's own result among the positions of its inputs
+
+
+def pull_back(output: Expr, g: Expr, wrt: Expr, result: Expr | None = None) -> Expr:
+    """The gradient of the symbol `wrt`, given the gradient `g` of `output`.
+
+    `result` stands for the value of `output` in a rule that asks for it.
+    """
+    order = walk([output])
+    active = {id(wrt)}
+    for expr in order:
+        if expr.dtype.differentiable and any(id(arg) in active for arg in operands(expr)):
+            active.add(id(expr))
+    gradients = {id(output): g}
+    for expr in reversed(order):
+        if id(expr) not in active or id(expr) not in gradients or expr is wrt:
+            continue
+        incoming = gradients[id(expr)]
+        out = result if expr is output and result is not None else expr
+        for position, arg in enumerate(expr.args):
+            if not isinstance(arg, Expr) or id(arg) not in active:
+                continue
+            if expr.op == REFUSAL:
+                part = incoming
+            elif isinstance(expr.op, ScalarOp) and position in expr.op.rules:
+                part = expr.op.gradient(position, incoming, expr.args, out)
+            else:
+                raise NotImplementedError(f"the derivative for '{expr.op}' is not implemented")
+            gradients[id(arg)] = gradients[id(arg)] + part if id(arg) in gradients else part
+    return gradients.get(id(wrt), constant(0, wrt.dtype))
+
+
+class Formula:
+    """`output` as a function of the symbols `inputs`.
+
+    `name` is the op that users see in errors, and `backward` the name that `grad_fn` shows.
+    """
+
+    def __init__(
+        self, name: str, backward: str, inputs: Sequence[Expr], output: Expr, order: int = 0
+    ) -> None:
+        self.name, self.backward = name, backward
+        self.inputs, self.output, self.order = tuple(inputs), output, order
+        self._gradients: dict[int, tuple[Formula, tuple[int, ...]]] = {}
+        self._casts: dict[dtype, Formula] = {}
+
+    @cached_property
+    def refusals(self) -> list[tuple[Expr, str]]:
+        """Conditions under which the op must raise, each with its message."""
+        found = walk([self.output], printed_operands)
+        return [(expr.args[0], expr.args[1]) for expr in found if expr.op == REFUSAL]
+
+    def cast_to(self, to: dtype) -> Formula:
+        """This formula, with its result converted."""
+        if to is self.output.dtype:
+            return self
+        if to not in self._casts:
+            self._casts[to] = Formula(self.name, self.backward, self.inputs, cast(self.output, to))
+        return self._casts[to]
+
+    def gradient(self, position: int) -> tuple[Formula, tuple[int, ...]]:
+        """The gradient of one input, and the positions of the values that it reads.
+
+        The formula takes the incoming gradient, then those values.
+        """
+        if position not in self._gradients:
+            g = symbol(("g", self.order), self.output.dtype)
+            result = symbol("result", self.output.dtype)
+            # Users may overwrite a gradient that they were given, so only a forward op reads
+            # its own result.
+            reusable = result if self.order == 0 else None
+            output = pull_back(self.output, g, self.inputs[position], reusable)
+            used = {id(expr) for expr in walk([output]) if expr.op == SYMBOL}
+            known = dict(enumerate(self.inputs)) | ({} if self.order else {RESULT: result})
+            reads = tuple(place for place, each in known.items() if id(each) in used)
+            inputs = [g, *(known[place] for place in reads)]
+            formula = Formula(
+                self.name, self.backward + "Backward0", inputs, output, self.order + 1
+            )
+            self._gradients[position] = formula, reads
+        return self._gradients[position]

@@ -1,0 +1,78 @@
+"""Print expressions as straight-line Python for Numba, on any target."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from .expr import CONSTANT, Expr, printed_operands, walk
+
+_INFIX = {
+    **{"add": "+", "sub": "-", "mul": "*", "div": "/", "floor_divide": "//", "remainder": "%"},
+    **{"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="},
+    **{"and": "&", "or": "|", "xor": "^", "shift_left": "<<", "shift_right": ">>"},
+}
+_TEMPLATES = {name: f"{{0}} {sign} {{1}}" for name, sign in _INFIX.items()} | {
+    "neg": "-{0}",
+    "not": "not {0}",
+    "invert": "~{0}",
+    "abs": "abs({0})",
+    "real": "{0}.real",
+    "imag": "{0}.imag",
+    "complex": "complex({0}, {1})",
+    "cast": "{0}",
+    "shift_right_unsigned": "np.uint64({0}) >> np.uint64({1})",
+}
+_KEEP_FLOAT_TYPE = {"add", "sub", "mul", "div", "neg", "abs", "real", "imag"}
+
+
+def numpy_type(expr: Expr) -> str:
+    """The scalar type of an expression, as source."""
+    return "np.bool_" if expr.kind == "b" else f"np.{expr.dtype.name}"
+
+
+class Printer:
+    """Turns expressions into assignments. `constants` collects what must be defined above them.
+
+    `spell` gives the target's template for a native function that Python has no syntax for.
+    """
+
+    def __init__(self, spell: Callable[[Expr], str]) -> None:
+        self.spell = spell
+        self.constants: list[str] = []
+        self._constant_names: dict[Expr, str] = {}
+
+    def assign(
+        self, outputs: Sequence[Expr], symbols: dict[Expr, str]
+    ) -> tuple[list[str], list[str]]:
+        """Return the lines that compute `outputs`, and the names that then hold them."""
+        names = dict(symbols)
+        lines: list[str] = []
+        for expr in walk(outputs, printed_operands):
+            if expr in names:
+                continue
+            if expr.expansion is not None:
+                names[expr] = names[expr.expansion]
+            elif expr.op == CONSTANT:
+                names[expr] = self.constant(expr)
+            else:
+                names[expr] = f"v{len(lines)}"
+                lines.append(f"{names[expr]} = {self._call(expr, names)}")
+        return lines, [names[output] for output in outputs]
+
+    def constant(self, expr: Expr) -> str:
+        """Name a constant. Numba would widen float32 arithmetic with a bare literal."""
+        if expr not in self._constant_names:
+            name = self._constant_names[expr] = f"c{len(self.constants)}"
+            literal = repr(str(expr.value)) if expr.dtype.differentiable else repr(expr.value)
+            if expr.kind == "i":
+                literal = f"np.int64({literal})"  # wraps round, where a Python int would raise
+            self.constants.append(f"{name} = {numpy_type(expr)}({literal})")
+        return self._constant_names[expr]
+
+    def _call(self, expr: Expr, names: dict[Expr, str]) -> str:
+        args = [names[arg] for arg in expr.args]
+        if expr.op not in _TEMPLATES:
+            return self.spell(expr).format(*args)
+        text = _TEMPLATES[expr.op].format(*args)
+        typed = expr.kind == "b" or (expr.dtype.differentiable and expr.op in _KEEP_FLOAT_TYPE)
+        return text if typed else f"{numpy_type(expr)}({text})"

@@ -1,0 +1,30 @@
+"""Automatic differentiation."""
+
+from .._core.errors import (
+    AnomalyError,
+    AutogradError,
+    FreedGraphError,
+    InplaceError,
+    RefusedWriteError,
+)
+from .._engine.entry import backward, grad
+from . import graph
+from .anomaly_mode import detect_anomaly, set_detect_anomaly
+from .grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
+
+__all__ = [
+    "AnomalyError",
+    "AutogradError",
+    "FreedGraphError",
+    "InplaceError",
+    "RefusedWriteError",
+    "backward",
+    "detect_anomaly",
+    "enable_grad",
+    "grad",
+    "graph",
+    "inference_mode",
+    "no_grad",
+    "set_detect_anomaly",
+    "set_grad_enabled",
+]

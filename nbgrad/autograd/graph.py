@@ -1,0 +1,34 @@
+"""What happens when a write hits a value that backward needs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._core.state import PRESERVE, checked_mode
+from .._graph.nodes import Node
+from .grad_mode import _Switch
+
+__all__ = ["Node", "allow_mutation_on_saved_tensors", "inplace_mode"]
+
+
+class inplace_mode(_Switch):
+    """Choose, for a block or a function, what a write to a saved value does.
+
+    "raise": backward raises, if it needs the value.
+    "at_write": the write raises, before the value is lost.
+    "preserve": the value is copied first, and the gradient is right.
+
+    The environment variable `NBGRAD_INPLACE` sets the default.
+    """
+
+    def __init__(self, mode: str) -> None:
+        super().__init__()
+        self.mode = checked_mode(mode, "mode")
+
+    def _settings(self) -> dict[str, Any]:
+        return {"mode": self.mode}
+
+
+def allow_mutation_on_saved_tensors() -> inplace_mode:
+    """Return `inplace_mode("preserve")`, under which any in-place program gets its gradient."""
+    return inplace_mode(PRESERVE)
