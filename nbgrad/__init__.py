@@ -1,6 +1,8 @@
 """Numba-compiled autograd with PyTorch's API, in which no error means the gradient is right."""
 
-from . import _ops, autograd
+import math as _math
+
+from . import _ops, autograd, special
 from ._backend.cpu.threads import get_num_threads
 from ._backend.cpu.threads import set_pool_size as set_num_threads
 from ._core import dtypes as _dtypes
@@ -21,5 +23,18 @@ from .autograd.grad_mode import (
 
 __version__ = "0.1.0"
 
+pi, e, inf, nan, newaxis = _math.pi, _math.e, _math.inf, _math.nan, None
+
 globals().update({each.name: each for each in _dtypes.ALL})
+globals().update(
+    float=_dtypes.float32,
+    double=_dtypes.float64,
+    short=_dtypes.int16,
+    int=_dtypes.int32,
+    long=_dtypes.int64,
+    cfloat=_dtypes.complex64,
+    cdouble=_dtypes.complex128,
+)
 globals().update(_NAMESPACES["function"])
+
+__all__ = sorted(name for name in globals() if not name.startswith("_"))

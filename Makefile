@@ -1,0 +1,31 @@
+# Each target installs what it needs into .venv on first use.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-all bench stubs
+
+demo: .venv/has-demo
+	$(BIN)/python examples/digits.py
+
+test: .venv/has-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8
+
+test-all:
+	NBGRAD_TEST_ALL=1 $(MAKE) test
+
+bench: .venv/has-bench
+	$(BIN)/python -m bench
+
+stubs: .venv/has-test
+	$(BIN)/python tools/write_stubs.py
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/has-%: pyproject.toml | $(BIN)/pip
+	@echo "Installing nbgrad[$*] into .venv"
+	@$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	@touch $@
