@@ -7,6 +7,7 @@ writes, the values that earlier saves need are copied first.
 from __future__ import annotations
 
 from .._core.storage import Array, Storage, region_of
+from . import audit
 from .log import guard_of
 from .writes import before_unseen_write
 
@@ -16,6 +17,8 @@ def foreign_storage(memory: object, address: int, nbytes: int, read_only: bool =
     storage = Storage(memory, address, nbytes)
     guard = guard_of(storage)
     guard.exports, guard.read_only = 1, read_only
+    if audit.running:
+        audit.running.shared(storage)
     return storage
 
 
@@ -45,6 +48,8 @@ class Export:
         self.storage = owner_of(array._storage)
         self.guard = guard_of(self.storage)
         self.guard.exports += 1
+        if audit.running:
+            audit.running.shared(self.storage)
         self.__array_interface__ = {
             "version": 3,
             "shape": layout.shape,

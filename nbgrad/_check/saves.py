@@ -12,6 +12,7 @@ from .._core.layout import Layout
 from .._core.sites import Site, user_site
 from .._core.state import RAISE, State
 from .._core.storage import Array, Region, Storage, region_of
+from . import audit
 from .elements import shared_starts, spans_meet
 from .log import Log, guard_of, live_log
 from .messages import overwritten
@@ -51,6 +52,8 @@ def save(array: Array, tag: Any, op: str, state: State) -> Saved:
                 note.snapshot = _snapshot(array)
             if log.watch:
                 log.watch.add(note)
+            if audit.running:
+                audit.running.saved(note, array, tag)
     return storage, storage.version, array._layout, array._pointer, note, tag, log
 
 

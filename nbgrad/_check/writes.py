@@ -13,6 +13,7 @@ from .._core.layout import contiguous
 from .._core.sites import user_site
 from .._core.state import AT_WRITE, PRESERVE, local, next_order
 from .._core.storage import Array, Region, Storage
+from . import audit
 from .elements import starts
 from .log import Log, Write, covers, live_log
 from .messages import overwritten, refused
@@ -32,6 +33,8 @@ def before_write(storage: Storage, region: Region | Callable[[], Region], op: st
         )
     if storage.log is not None or guard is not None:
         _log(storage, region, op, unseen=False)
+        if audit.running:
+            audit.running.writing(storage, region, op)
     storage.version += 1
     if guard is not None and guard.owner is not None:
         before_unseen_write(guard.owner, region, op)

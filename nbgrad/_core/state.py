@@ -28,7 +28,7 @@ def checked_mode(mode: str, source: str) -> str:
 class State:
     """One thread's switches. Call `refresh` after changing one that `plain` depends on."""
 
-    __slots__ = ("anomaly", "grad_enabled", "inference", "mode", "plain", "shortcuts")
+    __slots__ = ("anomaly", "grad_enabled", "inference", "mode", "mode_chosen", "plain", "shortcuts")
     default_mode = checked_mode(os.environ.get("NBGRAD_INPLACE") or RAISE, "NBGRAD_INPLACE")
 
     def __init__(self) -> None:
@@ -36,6 +36,7 @@ class State:
         self.inference = False
         self.anomaly = False
         self.mode = self.default_mode
+        self.mode_chosen = False  # by the program itself, which `nbgrad check` respects
         self.refresh()
 
     def refresh(self) -> None:

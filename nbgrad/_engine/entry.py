@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from .._check import audit
 from .._core.state import local
 from .._graph.history import edge_of, leaf_of
 from .._graph.nodes import Leaf, Node
@@ -75,6 +76,8 @@ def _run(
     retain_graph: bool | None,
     create_graph: bool,
 ) -> Backward:
+    if audit.running:
+        audit.running.starting_backward()
     kind = AnomalyBackward if local.state.anomaly else Backward
     run = kind(op, create_graph if retain_graph is None else retain_graph, create_graph)
     run.run(_seeds(op, outputs, grads), targets)

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._backend.launch import identity, read, run_map
+from .._check import audit
 from .._core.layout import Layout
 from .._core.storage import Region
 from .._graph.history import make_view
@@ -92,6 +93,8 @@ def value_gradient(node: Write, buffer: Tensor) -> Tensor:
     grad = read_region(buffer, node.region, _READ)
     if node.region.index is not None and not node.accumulates:
         alive = _survivors(node.region)
+        if alive is not None and audit.running:
+            audit.running.repeated(node.label.op, node.site)
         grad = grad if alive is None else where(alive, grad, 0)
     return conform(grad, node.value_layout)
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from .._check import audit
 from .._check.elements import shared_starts
 from .._check.messages import refused
 from .._check.writes import before_write
@@ -32,6 +33,8 @@ def check_no_self_overlap(target: Tensor, op: str) -> None:
 
 def admit(target: Tensor, op: str, value_needs_grad: bool = False) -> bool:
     """Raise if autograd forbids a write to `target`. Otherwise say whether to record it."""
+    if audit.running:
+        audit.running.admitting(target, op, value_needs_grad)
     if not local.state.grad_enabled or not target._layout.dtype.differentiable:
         return False
     root = target._root

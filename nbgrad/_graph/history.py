@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+from .._check import audit
 from .._core.layout import Layout, contiguous
 from .._core.state import local
 from .._core.storage import Region
@@ -68,6 +69,8 @@ def edge_of(tensor: Tensor) -> Node | None:
                 "This view was made before its base, whose elements share memory, came to "
                 "require grad. Make the view again."
             )
+        if audit.running:
+            audit.running.remaking(tensor)
         region = Region(tensor._layout, tensor._pointer - root.pointer)
         edge = read_node(REMADE, edge, root.layout, region)
     _move_edge(tensor, edge)

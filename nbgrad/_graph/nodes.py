@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from .._check import audit
 from .._check.messages import freed
 from .._check.saves import recover
 from .._core.layout import Layout
@@ -101,10 +102,13 @@ class Node:
         if type(self.saved) is Freed:
             raise freed(self.label.op, site, self.saved)
         saved = self.saved[position]
-        storage, _, layout, pointer, _, edge, _ = saved
+        storage, _, layout, pointer, note, edge, _ = saved
         if layout is None:
             return pointer
-        if copy := recover(saved, self.label.op, site, run.started):
+        copy = recover(saved, self.label.op, site, run.started)
+        if note and audit.running:
+            audit.running.recovered(note, self.label.op, site, run.started, copy)
+        if copy:
             storage, layout, pointer = copy._storage, copy._layout, copy._pointer
         return tensor_at(storage, layout, pointer, self if edge is OWN_RESULT else edge)
 

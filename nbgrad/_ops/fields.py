@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+from .._check import audit
 from .._check.aliases import data_alias, owner_of
 from .._core.layout import Layout
 from .._core.storage import Storage
@@ -141,6 +142,8 @@ def rebind(tensor: Tensor, storage: Storage, layout: Layout, pointer: int) -> No
 
 def _set_data(self: Tensor, value: Tensor) -> None:
     as_tensor_argument(value, "data", "value")
+    if audit.running:
+        audit.running.rebinding(self, value)
     storage = owner_of(value._storage)
     if storage is owner_of(self._storage):
         storage = self._storage
@@ -150,12 +153,16 @@ def _set_data(self: Tensor, value: Tensor) -> None:
 @attribute(_set_data)
 def data(self: Tensor) -> Tensor:
     """The same memory, outside autograd: backward still gets the values that forward used."""
+    if audit.running:
+        audit.running.detaching(self, ".data")
     return tensor_at(data_alias(self._storage), self._layout, self._pointer)
 
 
 @public
 def detach(input: Tensor) -> Tensor:
     """Return the same memory without history. Writes to it are checked like any other."""
+    if audit.running:
+        audit.running.detaching(input, "detach()")
     return detached(as_tensor_argument(input, "detach"))
 
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._backend.launch import copy_of, identity, run_map, scatter
+from .._check import audit
 from .._check.saves import save
 from .._core import dtypes
 from .._core.layout import check_broadcasts_to, contiguous
@@ -84,6 +85,8 @@ def write_region(
         if may_share_memory(value, place if index is None else target):
             if index is None and not accumulate and _is_itself(target, place, value):
                 return
+            if audit.running:
+                audit.running.overlapping(place if index is None else target, value, op)
             source = copy_without_history(value)
     else:
         source, value_layout, edge = fill_value(value, layout), layout, None

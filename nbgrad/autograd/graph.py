@@ -26,7 +26,7 @@ class inplace_mode(_Switch):
         self.mode = checked_mode(mode, "mode")
 
     def _settings(self) -> dict[str, Any]:
-        return {"mode": self.mode}
+        return {"mode": self.mode, "mode_chosen": True}
 
 
 def allow_mutation_on_saved_tensors() -> inplace_mode:

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ..._check import audit
 from ..._check.saves import save
 from ..._core.layout import Layout
 from ..._core.sites import user_site
@@ -220,6 +221,8 @@ def _write(
                 position = k if position is None else position
                 aliases.append(k)
             else:  # it would be overwritten before it was all read
+                if audit.running:
+                    audit.running.overlapping(target, each, name)
                 operands[k] = copy_without_history(each)
                 plan = plan_for_formula(plan.formula, operands)
     launch, values = (

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from ..._check import audit
 from ..._check.writes import before_write
 from ..._core.state import State, local, remember
 from ..._core.storage import region_of
@@ -23,6 +24,8 @@ _NEEDS_ONE = (True,)
 
 def _learn(state: State, key: Any, op: ScalarOp, args: tuple[Any, ...], in_place: bool) -> None:
     """Note the plan of a call that has just succeeded, if a shortcut can stand for it."""
+    if in_place and audit.running:  # it must see every write at the gate
+        return
     if state.plain and all(isinstance(x, Tensor) or type(x) in (int, float) for x in args):
         plan, _ = plan_for(op, (*args, *op.defaults[len(args) :]))
         if not plan.formula.refusals:
