@@ -11,17 +11,21 @@ from .._engine.entry import backward, grad
 from . import graph
 from .anomaly_mode import detect_anomaly, set_detect_anomaly
 from .grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
+from .gradcheck import GradcheckError, gradcheck, gradgradcheck
 
 __all__ = [
     "AnomalyError",
     "AutogradError",
     "FreedGraphError",
+    "GradcheckError",
     "InplaceError",
     "RefusedWriteError",
     "backward",
     "detect_anomaly",
     "enable_grad",
     "grad",
+    "gradcheck",
+    "gradgradcheck",
     "graph",
     "inference_mode",
     "no_grad",
