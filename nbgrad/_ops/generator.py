@@ -1,0 +1,138 @@
+"""The state behind random numbers: a seed, and how many positions have been drawn."""
+
+from __future__ import annotations
+
+import operator
+import os
+import threading
+import weakref
+from typing import Any
+
+import numpy as np
+
+from .._backend.launch import read
+from .._core import dtypes
+from .._core.devices import as_device
+from .._graph.tensor import Tensor, as_tensor_argument
+from .._scalar.random import key_of
+from .basic import from_host
+from .publish import enter, function
+
+_PERIOD = 2**62  # of the offset, so that adding a position to it cannot overflow
+_STATE = np.dtype("<u8")
+_generators: weakref.WeakSet[Generator] = weakref.WeakSet()
+
+
+class Generator:
+    """A stream of random numbers. It may be shared by threads, which then draw distinct values."""
+
+    __module__ = "nbgrad"
+
+    def __init__(self, device: Any = "cpu") -> None:
+        self.device = as_device(device)
+        self._lock = threading.Lock()
+        self._restart(0)
+        _generators.add(self)
+
+    def _restart(self, seed: int, offset: int = 0) -> Generator:
+        with self._lock:
+            self._seed, self._key, self._offset = seed, key_of(seed), offset % _PERIOD
+        return self
+
+    def _reserve(self, count: int) -> tuple[int, int]:
+        """The key, and the first of `count` positions that no other draw gets."""
+        with self._lock:
+            offset = self._offset
+            self._offset = (offset + count) % _PERIOD
+            return self._key, offset
+
+    def manual_seed(self, seed: int) -> Generator:
+        """Restart from `seed`, and return this generator."""
+        seed = operator.index(seed)
+        if not -(2**63) <= seed < 2**64:
+            raise ValueError(f"Overflow when unpacking the seed {seed}: it must fit in 64 bits")
+        return self._restart(seed % 2**64)
+
+    def seed(self) -> int:
+        """Restart from an unpredictable seed, and return it."""
+        seed = int.from_bytes(os.urandom(8), "little")
+        self._restart(seed)
+        return seed
+
+    def initial_seed(self) -> int:
+        """Return the seed that the stream began from."""
+        return self._seed
+
+    def get_state(self) -> Tensor:
+        """Return the state, as a uint8 tensor."""
+        with self._lock:
+            words = np.array([self._seed, self._offset], _STATE)
+        return from_host(words.view(np.uint8))
+
+    def set_state(self, new_state: Tensor) -> Generator:
+        """Go back to a state from `get_state`, and return this generator."""
+        layout = as_tensor_argument(new_state, "set_state", "new_state")._layout
+        if layout.dtype is not dtypes.uint8:
+            raise TypeError(f"RNG state must be a uint8 tensor, not {layout.dtype}")
+        if layout.shape != (2 * _STATE.itemsize,):
+            raise RuntimeError("the RNG state has the wrong size: it must come from get_state()")
+        return self._restart(*np.frombuffer(read(new_state).tobytes(), _STATE).tolist())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Generator, (str(self.device),), self.get_state()
+
+    def __setstate__(self, state: Tensor) -> None:
+        self.set_state(state)
+
+
+def _unlock_all() -> None:
+    for generator in _generators:  # a thread that held a lock does not exist in the child
+        generator._lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock_all)
+
+default_generator = Generator()
+default_generator.seed()
+enter("function", "Generator", Generator)
+enter("function", "default_generator", default_generator)
+
+
+def reserve(generator: Generator | None, count: int) -> tuple[int, int]:
+    """Read a `generator=` argument, and take a key and `count` positions from it."""
+    if generator is None:
+        generator = default_generator
+    elif not isinstance(generator, Generator):
+        raise TypeError(f"generator must be an nbgrad.Generator, not {type(generator).__name__}")
+    return generator._reserve(count)
+
+
+@function
+def manual_seed(seed: int) -> Generator:
+    """Restart the default generator from `seed`, and return it."""
+    return default_generator.manual_seed(int(seed))
+
+
+@function
+def seed() -> int:
+    """Restart the default generator from an unpredictable seed, and return the seed."""
+    return default_generator.seed()
+
+
+@function
+def initial_seed() -> int:
+    """Return the seed of the default generator."""
+    return default_generator.initial_seed()
+
+
+@function
+def get_rng_state() -> Tensor:
+    """Return the state of the default generator."""
+    return default_generator.get_state()
+
+
+@function
+def set_rng_state(new_state: Tensor) -> None:
+    """Put the default generator back in a state from `get_rng_state`."""
+    default_generator.set_state(new_state)

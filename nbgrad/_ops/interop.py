@@ -1,0 +1,84 @@
+"""Sharing memory with NumPy, under the checker's guard."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._backend.launch import read
+from .._check.aliases import Export, foreign_storage
+from .._core import dtypes
+from .._core.devices import CPU
+from .._core.layout import strided
+from .._graph.record import needs_grad
+from .._graph.tensor import Tensor, tensor_at
+from .publish import enter, function, method
+
+# Makes `array * tensor` call the tensor's operator, which keeps the gradient.
+enter("method", "__array_priority__", 1000)
+
+
+def dtype_of(array: np.ndarray | np.generic) -> dtypes.dtype:
+    """The dtype for a NumPy value, in either byte order."""
+    found = dtypes.FROM_NUMPY.get(array.dtype.newbyteorder("="))
+    if found is None:
+        names = ", ".join(each.name for each in dtypes.ALL)
+        raise TypeError(f"can't convert np.ndarray of type {array.dtype}. Supported: {names}.")
+    return found
+
+
+def obstacle_to_sharing(array: np.ndarray) -> str | None:
+    """Why no tensor can lie on this array's memory, if none can."""
+    if not array.dtype.isnative:
+        return "a byte order different from the native one"
+    moving = [step for step, n in zip(array.strides, array.shape, strict=True) if n > 1]
+    if array.size and any(step < 0 for step in moving):
+        return "a negative stride"
+    if array.size and any(step % array.itemsize for step in moving):
+        return "strides that are not a multiple of the element size"
+    return None if array.flags.aligned else "misaligned elements"
+
+
+@function
+def from_numpy(ndarray: np.ndarray) -> Tensor:
+    """Return a tensor on the array's own memory. It is read-only if the array is."""
+    if not isinstance(ndarray, np.ndarray):
+        raise TypeError(f"expected np.ndarray (got {type(ndarray).__name__})")
+    array = np.asarray(ndarray).view()  # a private view, whose shape nobody else can change
+    dtype = dtype_of(array)
+    if obstacle := obstacle_to_sharing(array):
+        raise ValueError(
+            f"The given NumPy array has {obstacle}, so a tensor cannot share its memory. "
+            "Use nbgrad.tensor(array), which copies it."
+        )
+    steps = tuple(max(step, 0) // dtype.itemsize for step in array.strides)
+    layout = strided(array.shape, steps, dtype, CPU)
+    address, read_only = array.__array_interface__["data"]
+    return tensor_at(foreign_storage(array, address, layout.nbytes, read_only), layout, address)
+
+
+def _check_no_history(tensor: Tensor) -> None:
+    if needs_grad(tensor):
+        raise RuntimeError(
+            "Can't call numpy() on Tensor that requires grad. Use tensor.detach().numpy() instead."
+        )
+
+
+@method
+def numpy(self: Tensor, *, force: bool = False) -> np.ndarray:
+    """Return an array on the same memory. `force` allows a tensor that requires grad."""
+    if not force:
+        _check_no_history(self)
+    return np.asarray(Export(self))
+
+
+@method
+def __array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    casts = dtype is not None and np.dtype(dtype) != self._layout.dtype.numpy
+    if not copy and not casts:
+        return numpy(self)
+    if copy is False:
+        raise ValueError(f"Unable to avoid a copy while converting {self._layout.dtype} to {dtype}")
+    _check_no_history(self)
+    return np.array(read(self), dtype)
