@@ -34,7 +34,7 @@ class Auditor(Protocol):
     def overlapping(self, target: Array, source: Array, op: str) -> None:
         """A write had to copy its source first."""
 
-    def detaching(self, tensor: Any, how: str) -> None:
+    def detaching(self, tensor: Any) -> None:
         """An alias without history is being made."""
 
     def rebinding(self, tensor: Any, value: Array) -> None:

@@ -154,7 +154,7 @@ def _set_data(self: Tensor, value: Tensor) -> None:
 def data(self: Tensor) -> Tensor:
     """The same memory, outside autograd: backward still gets the values that forward used."""
     if audit.running:
-        audit.running.detaching(self, ".data")
+        audit.running.detaching(self)
     return tensor_at(data_alias(self._storage), self._layout, self._pointer)
 
 
@@ -162,7 +162,7 @@ def data(self: Tensor) -> Tensor:
 def detach(input: Tensor) -> Tensor:
     """Return the same memory without history. Writes to it are checked like any other."""
     if audit.running:
-        audit.running.detaching(input, "detach()")
+        audit.running.detaching(input)
     return detached(as_tensor_argument(input, "detach"))
 
 
