@@ -201,3 +201,12 @@ def resolve_conj(input: Tensor) -> Tensor:
 def is_conj(input: Tensor) -> bool:
     """Return False: conjugation and negation are never left pending."""
     return False
+
+
+@public
+@publish("method", "__pos__")
+def positive(input: Tensor) -> Tensor:
+    """Return `input` itself, which must not be bool."""
+    if as_tensor_argument(input, "positive")._layout.dtype is dtypes.bool:
+        raise RuntimeError("The `+` operator, on a bool tensor is not supported.")
+    return input

@@ -82,3 +82,12 @@ def __array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> np.n
         raise ValueError(f"Unable to avoid a copy while converting {self._layout.dtype} to {dtype}")
     _check_no_history(self)
     return np.array(read(self), dtype)
+
+
+@method
+def __array_wrap__(
+    self: Tensor, array: np.ndarray, context: Any = None, return_scalar: bool = False
+) -> Any:
+    """Turn what a NumPy function computed from this tensor back into a tensor, if one fits it."""
+    fits = array.dtype in dtypes.FROM_NUMPY and not obstacle_to_sharing(array)
+    return from_numpy(array) if fits else array
