@@ -2,7 +2,7 @@
 
 import math as _math
 
-from . import _ops, autograd, special
+from . import _ops, autograd, special, testing
 from ._backend.cpu.threads import get_num_threads
 from ._backend.cpu.threads import set_pool_size as set_num_threads
 from ._core import dtypes as _dtypes

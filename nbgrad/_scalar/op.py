@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from .._core import dtypes
 from .._core.dtypes import dtype
-from .expr import OPS, Expr, constant, native, node
+from .expr import OPS, SYMBOL, Expr, constant, native, node
 
 Rule = Callable[..., Any]
 
@@ -20,6 +20,7 @@ _ROLES = {"Expr": OPERAND, "Expr | None": OPERAND, "Mask": MASK, "Setting": SETT
 _ROLES["Setting | None"] = SETTING
 
 REQUIRED = inspect.Parameter.empty
+NUMBER = "number"  # the symbol of a Python number is named (NUMBER, position)
 
 
 class Parameter(NamedTuple):
@@ -64,8 +65,11 @@ class ScalarOp:
     constants: values of the last operand that get a kernel of their own.
     reference, domain: for tests, the value as NumPy source, and a range of valid operands.
     aliases, operator, forms: further public names, the dunder name, and which of "function",
-        "method", "inplace", "functional" and "special" are published.
+        "method", "inplace", "functional" and "special" are published. An alias such as
+        "special.psi" goes in that one namespace.
     backward: the name that `grad_fn` shows, if it does not follow from the op's.
+    overloads: the name that it shows instead when this parameter is given and is no tensor.
+    check: raises for a bad value of a setting, given the settings by name.
     """
 
     def __init__(
@@ -82,6 +86,8 @@ class ScalarOp:
         operator: str = "",
         forms: str = "function method inplace",
         backward: str = "",
+        overloads: dict[str, str] | None = None,
+        check: Callable[..., None] | None = None,
         **rules: Rule,
     ) -> None:
         self.name, self.body, self.__doc__ = body.__name__, body, body.__doc__
@@ -89,6 +95,7 @@ class ScalarOp:
         self.constants, self.reference, self.domain = constants, reference, domain
         self.aliases, self.operator, self.forms = aliases.split(), operator, forms.split()
         self.backward = backward or self.name.title().replace("_", "") + "Backward0"
+        self.overloads, self.check = overloads or {}, check
         self.parameters = [
             Parameter(
                 p.name,
@@ -179,3 +186,10 @@ def _convert(x: Expr, to: dtype) -> Expr:
 
 
 _CAST = ScalarOp(_convert, holomorphic=False, dx=lambda g: g)
+
+
+def number_behind(operand: Expr) -> Expr | None:
+    """The symbol of the Python number that an operand was cast from, if it was one."""
+    source: Expr = operand.args[0] if operand.op is _CAST else operand
+    name = source.args[0] if source.op == SYMBOL else None
+    return source if isinstance(name, tuple) and name[0] == NUMBER else None

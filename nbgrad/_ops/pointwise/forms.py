@@ -10,7 +10,7 @@ import numpy as np
 from ..._graph.tensor import Tensor
 from ..._scalar.expr import OPS
 from ..._scalar.op import MASK, OPERAND, REQUIRED, SETTING, Parameter, ScalarOp
-from ..publish import enter
+from ..publish import enter, publish
 from . import fast
 from .apply import apply, apply_in_place
 
@@ -106,6 +106,10 @@ def _operator(call: Callable[..., Tensor], name: str, reflected: bool = False) -
 def _publish(op: ScalarOp) -> dict[str, Any]:
     built = build(op)
     for name in (op.name, *op.aliases):
+        if "." in name:
+            namespace, name = name.split(".")
+            enter(namespace, name, built["inplace" if name.endswith("_") else "function"])
+            continue
         for form in op.forms:
             if form == "inplace":
                 enter("method", f"{name}_", built[form])
@@ -128,3 +132,9 @@ def _publish(op: ScalarOp) -> dict[str, Any]:
 
 
 FORMS = {name: _publish(op) for name, op in OPS.items()}
+
+
+@publish("function special")
+def polygamma(n: int, input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The `n`-th derivative of `digamma`."""
+    return apply(OPS["polygamma"], input, n, out=out)

@@ -18,7 +18,7 @@ from ..._graph.record import needs_grad
 from ..._graph.tensor import Tensor
 from ..._scalar.expr import symbol
 from ..._scalar.formula import Formula
-from ..._scalar.op import MASK, OPERAND, SETTING, STATIC, Parameter, ScalarOp, cast
+from ..._scalar.op import MASK, NUMBER, OPERAND, SETTING, STATIC, Parameter, ScalarOp, cast
 from ..basic import as_number, from_host
 
 _formulas: dict[Any, Formula] = {}
@@ -90,15 +90,35 @@ def plan_for(op: ScalarOp, args: Sequence[Any]) -> tuple[Plan, list[Any]]:
         if isinstance(arg, Tensor) and (role is OPERAND or role is MASK):
             keys.append(arg._layout)
             operands.append(arg)
-        elif role is STATIC or arg is parameter.default:
+        elif arg is parameter.default:
             keys.append((arg,))
+        elif role is STATIC:
+            keys.append((_read_static(op, parameter, arg),))
         else:
             _read_argument(op, parameter, arg, keys, operands)
+    if op.check:
+        op.check(
+            **{p.name: x for p, x in zip(op.parameters, args, strict=True) if p.role is SETTING}
+        )
     key = tuple(keys)
     plan = plans.get(key)
     if plan is None:
         plan = remember(plans, key, plan_for_formula(_formula(op, keys[1:]), operands))
     return plan, operands
+
+
+def _wrong_type(op: ScalarOp, parameter: Parameter, wanted: str, arg: Any) -> TypeError:
+    return TypeError(
+        f"{op.name}(): argument '{parameter.public}' must be {wanted}, not {type(arg).__name__}"
+    )
+
+
+def _read_static(op: ScalarOp, parameter: Parameter, arg: Any) -> Any:
+    value = arg.item() if isinstance(arg, np.generic) else arg
+    wanted = parameter.annotation.removesuffix(" | None")
+    if wanted in ("bool", "int", "str") and type(value).__name__ != wanted:
+        raise _wrong_type(op, parameter, wanted, arg)
+    return value
 
 
 def _read_argument(
@@ -113,11 +133,8 @@ def _read_argument(
     number = as_number(arg)
     if number is None and arg is None and parameter.optional:
         keys.append((None,))
-    elif number is None or parameter.role is MASK or len(op.parameters) == 1:
-        wanted = "Number" if parameter.role is SETTING else "Tensor"
-        raise TypeError(
-            f"{op.name}(): argument '{parameter.public}' must be {wanted}, not {type(arg).__name__}"
-        )
+    elif number is None or parameter.role is MASK:
+        raise _wrong_type(op, parameter, "Number" if parameter.role is SETTING else "Tensor", arg)
     elif parameter.role is SETTING and number == parameter.default:
         keys.append((parameter.default,))
     else:
@@ -138,9 +155,13 @@ def _trace(op: ScalarOp, keys: Sequence[Any]) -> Formula:
     inputs = []
     dimensioned: list[dtypes.dtype] = []
     zero_dim: list[dtypes.dtype] = []
-    numbers, settings = [], []
+    numbers: list[type] = []
+    settings: list[type] = []
+    backward = op.backward
     for parameter, key in zip(op.parameters, keys, strict=True):
         name, role = parameter.name, parameter.role
+        if not isinstance(key, Layout) and key != (parameter.default,):
+            backward = op.overloads.get(name, backward)
         if isinstance(key, Layout):
             if role is OPERAND:
                 (dimensioned if key.ndim else zero_dim).append(key.dtype)
@@ -155,10 +176,13 @@ def _trace(op: ScalarOp, keys: Sequence[Any]) -> Formula:
         else:
             kind = key[0] if isinstance(key, tuple) else key
             (numbers if role is OPERAND else settings).append(kind)
-            inputs.append(symbol(len(inputs), dtypes.FROM_PYTHON[int if kind is bool else kind]))
+            held = dtypes.FROM_PYTHON[int if kind is bool else kind]
+            inputs.append(symbol((NUMBER, len(inputs)), held))
             given[name] = key[1] if isinstance(key, tuple) else inputs[-1]
+    if len(numbers) == 1 and not (dimensioned or zero_dim):
+        raise TypeError(f"{op.name}(): argument 'input' must be Tensor, not {numbers[0].__name__}")
     compute = op.compute_dtype(dtypes.combine(dimensioned, zero_dim, numbers), given)
     for kind in settings:
         if kind is not int and not dtypes.can_cast(dtypes.FROM_PYTHON[kind], compute):
             raise RuntimeError(f"{op.name}(): a {kind.__name__} argument does not suit {compute}")
-    return Formula(op.name, op.backward, inputs, op.trace(compute, given))
+    return Formula(op.name, backward, inputs, op.trace(compute, given))

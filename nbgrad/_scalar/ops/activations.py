@@ -6,8 +6,8 @@ import math
 from functools import partial
 
 from ..expr import Expr, native
-from ..op import Setting, pointwise
-from .arithmetic import clamp, minimum
+from ..op import Setting, pointwise, to_float
+from .arithmetic import clamp, minimum, representable
 from .exponential import exp, expm1, log1p, sigmoid
 from .logic import where
 from .parts import abs
@@ -30,9 +30,15 @@ def relu(x: Expr) -> Expr:
     return where(x < 0, 0, x)
 
 
+def _check_range(min_val: float, max_val: float) -> None:
+    if min_val > max_val:
+        raise ValueError(f"min_val ({min_val}) cannot be greater than max_val ({max_val})")
+
+
 @activation(
     kinds="if",
     reference="np.clip(x, min_val, max_val)",
+    check=_check_range,
     dx=lambda g, x, min_val, max_val: where((x <= min_val) | (x >= max_val), 0, g),
 )
 def hardtanh(x: Expr, min_val: Setting = -1, max_val: Setting = 1) -> Expr:
@@ -52,10 +58,14 @@ def leaky_relu(x: Expr, negative_slope: Setting = 0.01) -> Expr:
     return where(x > 0, x, x * negative_slope)
 
 
-@activation(kinds="if", reference="np.where(x <= threshold, value, x)")
+@activation(
+    kinds="if",
+    reference="np.where(x <= threshold, value, x)",
+    aliases="function.threshold function.threshold_",
+)
 def threshold(x: Expr, threshold: Setting, value: Setting) -> Expr:
     """`input` above `threshold`, and `value` elsewhere."""
-    return where(x <= threshold, value, x)
+    return where(x <= representable(threshold), representable(value), x)
 
 
 @activation(
@@ -70,6 +80,7 @@ def elu(x: Expr, alpha: Setting = 1.0) -> Expr:
 @activation(
     reference="1.0507009873554805 * np.where(x > 0, x, 1.6732632423543772 * np.expm1(x))",
     forms="function functional",
+    aliases="function.selu_",
     backward="EluBackward0",
 )
 def selu(x: Expr) -> Expr:
@@ -77,8 +88,16 @@ def selu(x: Expr) -> Expr:
     return SELU_SCALE * elu(x, SELU_ALPHA)
 
 
+def _check_alpha(alpha: float) -> None:
+    if alpha == 0:
+        raise RuntimeError("ZeroDivisionError: alpha cannot be 0 for CELU")
+
+
 @activation(
-    reference="np.where(x > 0, x, alpha * np.expm1(x / alpha))", forms="function functional"
+    reference="np.where(x > 0, x, alpha * np.expm1(x / alpha))",
+    forms="function functional",
+    aliases="function.celu_",
+    check=_check_alpha,
 )
 def celu(x: Expr, alpha: Setting = 1.0) -> Expr:
     """`input` above zero, and `alpha * (exp(input / alpha) - 1)` below."""
@@ -91,7 +110,10 @@ def normal_cdf(x: Expr) -> Expr:
     return native("normal_cdf", x)
 
 
-@activation(reference="x * sp.ndtr(x)")
+@activation(
+    reference="x * sp.ndtr(x) if approximate == 'none' else "
+    "x * sp.expit(np.sqrt(8 / np.pi) * (x + 0.044715 * x ** 3))"
+)
 def gelu(x: Expr, approximate: str = "none") -> Expr:
     """`input` times the normal distribution function, or its "tanh" approximation."""
     if approximate == "tanh":
@@ -101,7 +123,7 @@ def gelu(x: Expr, approximate: str = "none") -> Expr:
     return x * normal_cdf(x)
 
 
-@activation(reference="x * sp.expit(x)")
+@activation(kinds="fc", reference="x / (1 + np.exp(-x))")
 def silu(x: Expr) -> Expr:
     """`input * sigmoid(input)`."""
     return x * sigmoid(x)
@@ -132,7 +154,7 @@ def logsigmoid(x: Expr) -> Expr:
     return minimum(x, 0) - log1p(exp(-abs(x)))
 
 
-@activation(reference="x / (1 + np.abs(x))")
+@activation(to_float, kinds="ifc", reference="x / (1 + np.abs(x))", backward="DivBackward0")
 def softsign(x: Expr) -> Expr:
     """`input / (1 + abs(input))`."""
     return x / (1 + abs(x))
@@ -156,13 +178,20 @@ def hardshrink(x: Expr, lambd: Setting = 0.5) -> Expr:
     return where(abs(x) <= lambd, 0, x)
 
 
-@activation(reference="np.sign(x) * np.maximum(np.abs(x) - lambd, 0)")
+def _check_lambd(lambd: float) -> None:
+    if not lambd >= 0:
+        raise RuntimeError(f"lambda must be greater or equal to 0, but found to be {lambd}.")
+
+
+@activation(reference="np.sign(x) * np.maximum(np.abs(x) - lambd, 0)", check=_check_lambd)
 def softshrink(x: Expr, lambd: Setting = 0.5) -> Expr:
     """Move each element towards zero by `lambd`, stopping there."""
     return where(abs(x) <= lambd, 0, where(x > 0, x - lambd, x + lambd))
 
 
-@activation(reference="x - np.tanh(x)")
+@activation(
+    to_float, kinds="ifc", reference="x - np.tanh(x)", domain=(-1.3, 1.3), backward="SubBackward0"
+)
 def tanhshrink(x: Expr) -> Expr:
     """`input - tanh(input)`."""
     return x - tanh(x)

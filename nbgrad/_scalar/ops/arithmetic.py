@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.dtypes import dtype
+from ..._core.dtypes import dtype, int32, int64
 from ..expr import Expr, constant, native, refuse
-from ..op import Setting, cast, pointwise, to_float
+from ..op import Setting, cast, number_behind, pointwise, to_float
 from .logic import NOT_IN_PLACE, isnan, where
 from .parts import abs, complex, copysign, imag, real
 from .rounding import floor, trunc
@@ -26,6 +26,7 @@ def add(x: Expr, y: Expr, *, alpha: Setting = 1) -> Expr:
     reference="x - alpha * y",
     operator="sub",
     aliases="subtract",
+    overloads={"x": "RsubBackward1"},
     dx=lambda g: g,
     dy=lambda g, alpha: -g * alpha,
 )
@@ -34,7 +35,9 @@ def sub(x: Expr, y: Expr, *, alpha: Setting = 1) -> Expr:
     return native("sub", x, y * alpha)
 
 
-@pointwise(kinds="ifc", reference="y - alpha * x", forms="function", backward="RsubBackward1")
+@pointwise(
+    kinds="ifc", reference="y - alpha * x", forms="function", overloads={"y": "RsubBackward1"}
+)
 def rsub(x: Expr, y: Expr, *, alpha: Setting = 1) -> Expr:
     """`other - alpha * input`."""
     return sub(y, x, alpha=alpha)
@@ -82,7 +85,8 @@ def _promote_division(common: dtype, arguments: dict[str, Any]) -> dtype:
 
 @pointwise(
     _promote_division,
-    reference="x / y",
+    reference="x // y if rounding_mode == 'floor' else np.trunc(x / y) if rounding_mode else x / y",
+    overloads={"rounding_mode": "DivBackward2"},
     domain=(0.5, 3),
     operator="truediv",
     aliases="divide true_divide",
@@ -123,6 +127,8 @@ def floor_divide(x: Expr, y: Expr) -> Expr:
     reference="x % y",
     domain=(1, 7),
     operator="mod",
+    backward="RemainderBackward1",
+    overloads={"y": "RemainderBackward0"},
     dx=lambda g: g,
     dy=lambda g, x, y: -g * floor_divide(x, y),
 )
@@ -137,6 +143,8 @@ def remainder(x: Expr, y: Expr) -> Expr:
 @pointwise(
     kinds="if",
     reference="np.fmod(x, y)",
+    backward="FmodBackward1",
+    overloads={"y": "FmodBackward0"},
     domain=(1, 7),
     dx=lambda g: g,
     dy=lambda g, x, y: -g * trunc(x / y),
@@ -170,6 +178,8 @@ def addcdiv(x: Expr, tensor1: Expr, tensor2: Expr, *, value: Setting = 1) -> Exp
 @pointwise(
     kinds="fc",
     reference="x + weight * (end - x)",
+    backward="LerpBackward1",
+    overloads={"weight": "LerpBackward0"},
     dx=lambda g, weight: g * (1 - weight),
     dend=lambda g, weight: g * weight,
     dweight=lambda g, x, end: g * (end - x),
@@ -219,6 +229,17 @@ def fmin(x: Expr, y: Expr) -> Expr:
     return where((x <= y) | isnan(y), x, y)
 
 
+def representable(value: Expr) -> Expr:
+    """`value`, refused if it is a Python integer that wrapped round to fit a narrow dtype."""
+    if value.kind != "i" or value.dtype is int64:
+        return value
+    message = f"value cannot be converted to type {value.dtype.name} without overflow"
+    if value.value is not None and value.value < 0 and not value.dtype.is_signed:
+        raise RuntimeError(message)
+    number = number_behind(value)
+    return value if number is None else refuse(cast(value, int64) != number, message, value)
+
+
 def _inside(g: Expr, x: Expr, min: Expr | None, max: Expr | None) -> Expr:
     g = g if min is None else where(x >= min, g, 0)
     return g if max is None else where(x <= max, g, 0)
@@ -227,8 +248,8 @@ def _inside(g: Expr, x: Expr, min: Expr | None, max: Expr | None) -> Expr:
 @pointwise(
     kinds="bif",
     reference="np.clip(x, min, max)",
-    aliases="clip",
-    backward="ClampBackward1",
+    aliases="clip function.clamp_ function.clip_",
+    overloads={"min": "ClampBackward1", "max": "ClampBackward1"},
     dx=_inside,
     dmin=lambda g, x, min, max: where(x < min if max is None else (x < min) & (min < max), g, 0),
     dmax=lambda g, x, min, max: where(x > max if min is None else (x > max) | (max < min), g, 0),
@@ -237,27 +258,42 @@ def clamp(x: Expr, min: Expr | None = None, max: Expr | None = None) -> Expr:
     """Limit each element to the range from `min` to `max`. Where they cross, `max` wins."""
     if min is None and max is None:
         raise RuntimeError("clamp: At least one of 'min' or 'max' must not be None")
-    x = x if min is None else maximum(x, min)
-    return x if max is None else minimum(x, max)
+    x = x if min is None else maximum(x, representable(min))
+    return x if max is None else minimum(x, representable(max))
 
 
-@pointwise(kinds="bif", reference="np.maximum(x, min)")
+@pointwise(
+    kinds="bif",
+    reference="np.maximum(x, min)",
+    aliases="function.clamp_min_",
+    backward="ClampMinBackward1",
+    overloads={"min": "ClampMinBackward0"},
+)
 def clamp_min(x: Expr, min: Expr) -> Expr:
     """Raise each element to at least `min`."""
     return clamp(x, min)
 
 
-@pointwise(kinds="bif", reference="np.minimum(x, max)")
+@pointwise(
+    kinds="bif",
+    reference="np.minimum(x, max)",
+    aliases="function.clamp_max_",
+    backward="ClampMaxBackward1",
+    overloads={"max": "ClampMaxBackward0"},
+)
 def clamp_max(x: Expr, max: Expr) -> Expr:
     """Lower each element to at most `max`."""
     return clamp(x, None, max)
 
 
-@pointwise(kinds="bif", reference="np.nan_to_num(x)")
+@pointwise(reference="np.nan_to_num(x)")
 def nan_to_num(
     x: Expr, nan: Setting | None = 0.0, posinf: Setting | None = None, neginf: Setting | None = None
 ) -> Expr:
     """Replace NaN and infinities, by default with 0 and the largest finite numbers."""
+    if x.kind == "c":
+        fills = [None if each is None else real(each) for each in (nan, posinf, neginf)]
+        return complex(nan_to_num(real(x), *fills), nan_to_num(imag(x), *fills))
     if x.kind != "f":
         return x
     largest = float(np.finfo(x.dtype.numpy).max)
@@ -272,19 +308,31 @@ def heaviside(x: Expr, values: Expr) -> Expr:
     return where(x == 0, values, cast(x > 0, x.dtype))
 
 
+@pointwise(
+    kinds="f", reference="np.nextafter(x, y)", dx=lambda g, x, y: where(x != y, g, 0), dy=lambda: 0
+)
+def nextafter(x: Expr, y: Expr) -> Expr:
+    """The floating-point number next to `input`, in the direction of `other`."""
+    bits = native("reinterpret", x, dtype=int64 if x.dtype.itemsize == 8 else int32)
+    outwards = (x == 0) | ((y > x) == (x > 0))
+    moved = native("reinterpret", where(outwards, bits + 1, bits - 1), dtype=x.dtype)
+    moved = where(x == 0, copysign(moved, y), moved)
+    return where(isnan(x) | isnan(y), math.nan, where(x == y, y, moved))
+
+
 def _euclid(a: int, b: int) -> int:
     while b != 0:
         a, b = b, 0 if b == -1 else a % b
     return -a if a < 0 else a
 
 
-@pointwise(kinds="i", reference="np.gcd(x, y)", domain=(-12, 12))
+@pointwise(kinds="i", reference="np.gcd(x, y)", domain=(-12, 12), aliases="function.gcd_")
 def gcd(x: Expr, y: Expr) -> Expr:
     """The greatest common divisor."""
     return native(_euclid, x, y)
 
 
-@pointwise(kinds="i", reference="np.lcm(x, y)", domain=(-11, 11))
+@pointwise(kinds="i", reference="np.lcm(x, y)", domain=(-11, 11), aliases="function.lcm_")
 def lcm(x: Expr, y: Expr) -> Expr:
     """The least common multiple."""
     divisor = where(gcd(x, y) == 0, constant(1, x.dtype), gcd(x, y))

@@ -7,8 +7,8 @@ from typing import Any
 
 from ..._core import dtypes
 from ..._core.dtypes import dtype
-from ..expr import Expr, constant, native
-from ..op import Setting, pointwise, to_float
+from ..expr import Expr, constant, native, refuse
+from ..op import Setting, number_behind, pointwise, to_float
 from .arithmetic import clamp, maximum
 from .logic import NOT_IN_PLACE, isnan, where
 from .parts import abs, complex, imag, real
@@ -113,6 +113,13 @@ def _integer_power(base: int, exponent: int) -> int:
     return result
 
 
+_NEGATIVE_POWER = "Integers to negative integer powers are not allowed."
+_POW_NAMES: dict[str, Any] = {
+    "backward": "PowBackward1",
+    "overloads": {"x": "PowBackward2", "exponent": "PowBackward0"},
+}
+
+
 def _slope(x: Expr, exponent: Expr) -> Expr:
     return exponent * x ** (exponent - 1)
 
@@ -127,6 +134,7 @@ def _growth(x: Expr, exponent: Expr, out: Expr) -> Expr:
     reference="x ** exponent",
     domain=POSITIVE,
     operator="pow",
+    **_POW_NAMES,
     dx=lambda g, x, exponent: where(exponent == 0, 0, g * _slope(x, exponent)),
     dexponent=lambda g, x, exponent, out: g * _growth(x, exponent, out),
 )
@@ -137,8 +145,9 @@ def pow(x: Expr, exponent: Expr) -> Expr:
         return {0: constant(1, x.dtype), 1: x, 2: x * x, 3: x * x * x, 4: x * x * (x * x)}[power]
     if x.kind == "i":
         if power is not None and power < 0:
-            raise RuntimeError("Integers to negative integer powers are not allowed.")
-        return native(_integer_power, x, exponent)
+            raise RuntimeError(_NEGATIVE_POWER)
+        value, number = native(_integer_power, x, exponent), number_behind(exponent)
+        return value if number is None else refuse(number < 0, _NEGATIVE_POWER, value)
     if power in (-1, -2, -3, -0.5):
         return 1 / pow(x, -power)
     if power == 0.5:
@@ -163,13 +172,13 @@ def _to_double(common: dtype, arguments: dict[str, Any]) -> dtype:
     return dtypes.complex128 if common.is_complex else dtypes.float64
 
 
-@pointwise(_to_double, reference="np.float_power(x, exponent)", domain=POSITIVE)
+@pointwise(_to_double, reference="np.float_power(x, exponent)", domain=POSITIVE, **_POW_NAMES)
 def float_power(x: Expr, exponent: Expr) -> Expr:
     """`input` to the power of `exponent`, in double precision."""
     return x**exponent
 
 
-@pointwise(to_float, reference="x * 2.0 ** y")
+@pointwise(to_float, reference="x * 2.0 ** y", aliases="function.ldexp_")
 def ldexp(x: Expr, y: Expr) -> Expr:
     """`input * 2 ** other`."""
     return x * exp2(y)
@@ -190,6 +199,7 @@ def hypot(x: Expr, y: Expr) -> Expr:
 @pointwise(
     to_float,
     reference="1 / (1 + np.exp(-x))",
+    aliases="special.expit",
     forms="function method inplace functional",
     dx=lambda g, out: g * ((1 - out) * out),
 )
@@ -207,7 +217,7 @@ def _logit_gradient(g: Expr, x: Expr, eps: Expr | None) -> Expr:
 @pointwise(
     to_float,
     kinds="bif",
-    reference="sp.logit(x)",
+    reference="sp.logit(x if eps is None else np.clip(x, eps, 1 - eps))",
     domain=(0.1, 0.9),
     forms="function method inplace special",
     dx=_logit_gradient,
@@ -223,14 +233,18 @@ def _gap(x: Expr, y: Expr) -> Expr:
 
 
 @pointwise(
-    kinds="f",
-    reference="np.logaddexp(x, y)",
+    kinds="fc",
+    reference="np.log(np.exp(x) + np.exp(y))",
+    domain=(-1.5, 1.5),
     forms=NOT_IN_PLACE,
     dx=lambda g, x, y: g * sigmoid(x - y),
     dy=lambda g, x, y: g * sigmoid(y - x),
 )
 def logaddexp(x: Expr, y: Expr) -> Expr:
     """`log(exp(input) + exp(other))`, without overflow."""
+    if x.kind == "c":
+        high, low = where(real(x) < real(y), y, x), where(real(x) < real(y), x, y)
+        return high + log1p(exp(where(x == y, 0, low - high)))
     return maximum(x, y) + log1p(exp(-_gap(x, y)))
 
 
@@ -250,6 +264,8 @@ def logaddexp2(x: Expr, y: Expr) -> Expr:
     to_float,
     kinds="bif",
     reference="sp.xlogy(x, y)",
+    aliases="function.xlogy_",
+    overloads={"x": "XlogyBackward1", "y": "XlogyBackward2"},
     domain=POSITIVE,
     forms="function method inplace special",
     dx=lambda g, x, y: where((x == 0) & (y <= 0), 0, g * log(y)),
@@ -266,6 +282,8 @@ def xlogy(x: Expr, y: Expr) -> Expr:
     reference="sp.xlog1py(x, y)",
     domain=POSITIVE,
     forms="special",
+    backward="SpecialXlog1PyBackward0",
+    overloads={"x": "SpecialXlog1PyBackward1", "y": "SpecialXlog1PyBackward2"},
     dx=lambda g, x, y: where((x == 0) & (y <= -1), 0, g * log1p(y)),
     dy=lambda g, x, y: g * x / (y + 1),
 )

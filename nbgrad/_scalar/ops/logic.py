@@ -105,7 +105,17 @@ def isreal(x: Expr) -> Expr:
     return _part("imag", x) == 0 if x.kind == "c" else constant(True, dtypes.bool)
 
 
-@pointwise(to_float, reference="np.isclose(x, y, rtol, atol, equal_nan)", forms=NOT_IN_PLACE)
+def _check_tolerances(rtol: float, atol: float) -> None:
+    if rtol < 0 or atol < 0:
+        raise RuntimeError(f"rtol and atol must not be negative, but got {rtol} and {atol}")
+
+
+@pointwise(
+    to_float,
+    reference="np.isclose(x, y, rtol, atol, equal_nan)",
+    forms=NOT_IN_PLACE,
+    check=_check_tolerances,
+)
 def isclose(
     x: Expr, y: Expr, rtol: Setting = 1e-5, atol: Setting = 1e-8, equal_nan: bool = False
 ) -> Expr:

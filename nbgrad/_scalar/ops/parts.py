@@ -92,6 +92,7 @@ def angle(x: Expr) -> Expr:
     to_float,
     kinds="bif",
     reference="np.copysign(x, y)",
+    overloads={"y": "CopysignBackward1"},
     dx=lambda g, x, out: g * sign(x) * sign(out),
     dy=lambda: 0,
 )

@@ -28,7 +28,13 @@ def trunc(x: Expr) -> Expr:
     return _whole("trunc", x)
 
 
-@pointwise(kinds="if", reference="np.round(x, decimals)", dx=lambda: 0)
+@pointwise(
+    kinds="if",
+    reference="np.round(x, decimals)",
+    aliases="special.round",
+    overloads={"decimals": "RoundBackward1"},
+    dx=lambda: 0,
+)
 def round(x: Expr, *, decimals: int = 0) -> Expr:
     """Round to `decimals` places, with halves going to the even neighbour."""
     if not decimals:

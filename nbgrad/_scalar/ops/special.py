@@ -3,19 +3,30 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from .. import special as functions
 from ..expr import Expr, constant, native
-from ..op import pointwise, to_float
+from ..op import ScalarOp, pointwise, to_float
 from .exponential import POSITIVE, exp, log
 from .logic import where
 from .parts import sign
 
 real_function = partial(pointwise, to_float, kinds="bif", forms="function method inplace special")
-special_only = partial(real_function, forms="special")
 
 ERF_SLOPE = 2 / math.sqrt(math.pi)
+
+
+def special_only(**options: Any) -> Callable[[Callable[..., Expr]], ScalarOp]:
+    """Define an op that is published in `special` alone."""
+
+    def define(body: Callable[..., Expr]) -> ScalarOp:
+        backward = f"Special{body.__name__.title().replace('_', '')}Backward0"
+        return real_function(forms="special", backward=backward, **options)(body)
+
+    return define
 
 
 def normal_density(x: Expr) -> Expr:
@@ -76,6 +87,7 @@ def log_ndtr(x: Expr) -> Expr:
 
 @real_function(
     reference="sp.gammaln(x)",
+    aliases="special.gammaln",
     domain=POSITIVE,
     forms="function method inplace",
     dx=lambda g, x: g * digamma(x),
@@ -85,7 +97,29 @@ def lgamma(x: Expr) -> Expr:
     return native("lgamma", x)
 
 
-@real_function(reference="sp.digamma(x)", domain=POSITIVE, dx=lambda g, x: g * polygamma(x, 1))
+@real_function(
+    kinds="if",
+    reference="sp.multigammaln(x, p)",
+    domain=(1.2, 5),
+    aliases="special.multigammaln",
+    forms="function method inplace",
+)
+def mvlgamma(x: Expr, p: int) -> Expr:
+    """The logarithm of the gamma function of dimension `p`."""
+    if p < 1:
+        raise RuntimeError("p has to be greater than or equal to 1")
+    total = lgamma(x) + p * (p - 1) * math.log(math.pi) / 4
+    for k in range(1, p):
+        total = total + lgamma(x - k / 2)
+    return total
+
+
+@real_function(
+    reference="sp.digamma(x)",
+    aliases="special.psi",
+    domain=POSITIVE,
+    dx=lambda g, x: g * polygamma(x, 1),
+)
 def digamma(x: Expr) -> Expr:
     """The derivative of `lgamma`."""
     return native(functions.digamma, x)
@@ -102,6 +136,17 @@ def polygamma(x: Expr, n: int) -> Expr:
     if n < 0:
         raise RuntimeError("polygamma(n, x) does not support negative n.")
     return native(functions.polygamma, constant(n, x.dtype), x)
+
+
+@special_only(
+    reference="sp.zeta(x, y)",
+    domain=(1.5, 4),
+    overloads={"x": "SpecialZetaBackward1"},
+    dy=lambda g, x, y: -g * x * zeta(x + 1, y),
+)
+def zeta(x: Expr, y: Expr) -> Expr:
+    """The sum of `(other + k) ** -input` over k from 0. Only `other` has a gradient."""
+    return native(functions.zeta, x, y)
 
 
 @special_only(reference="sp.entr(x)", domain=POSITIVE, dx=lambda g, x: -g * (1 + log(x)))
