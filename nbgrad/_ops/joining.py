@@ -89,7 +89,7 @@ def _plan_cat(sources: tuple[Layout, ...], dim: int) -> Join:
         if shape[:dim] != first[:dim] or shape[dim + 1 :] != first[dim + 1 :]:
             raise RuntimeError(
                 f"Sizes of tensors must match except in dimension {dim}. Expected size "
-                f"{list(first)} but got size {list(shape)} for tensor number {position} in the list."
+                f"{list(first)} but got size {list(shape)} for tensor number {position}."
             )
         lengths[position] = shape[dim]
     return _joined(sources, [*first[:dim], sum(lengths), *first[dim + 1 :]], dim, lengths)
@@ -132,7 +132,7 @@ def _join(label: Label, planner: Callable[..., Join], tensors: Any, dim: int) ->
     for position, each in enumerate(tensors):
         if not isinstance(each, Tensor):
             raise TypeError(
-                f"expected Tensor as element {position} in argument 0, but got {type(each).__name__}"
+                f"expected Tensor as element {position} of the list, but got {type(each).__name__}"
             )
     sources, dim = tuple([each._layout for each in tensors]), operator.index(dim)
     key = (planner, dim, sources)

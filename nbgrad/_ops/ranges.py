@@ -16,7 +16,8 @@ from .._scalar.ops.logic import where
 from .basic import computed, fill_value
 from .creation import number_argument
 from .options import finished, new_layout
-from .publish import function
+from .publish import function, method
+from .scatter import index_select
 
 
 def _stepped(position: Expr, start: Expr, step: Expr) -> Expr:
@@ -153,3 +154,11 @@ def eye(
     layout = new_layout("eye", shape, dtype, device, out, options)
     result = computed(operator.eq, layout, counter(shape, (1, 0)), counter(shape, (0, 1)))
     return finished("eye", result, requires_grad, out)
+
+
+@method
+def __reversed__(self: Tensor) -> Tensor:
+    layout = self._layout
+    if not layout.ndim:
+        return self
+    return index_select(self, 0, arange(layout.shape[0] - 1, -1, -1, device=layout.device))
