@@ -90,7 +90,9 @@ def multinomial(
     if count <= 0:
         raise RuntimeError("cannot sample n_sample <= 0 samples")
     if not layout.shape[-1] or (count > layout.shape[-1] and not replacement):
-        raise RuntimeError("cannot sample n_sample > prob_dist.size(-1) samples without replacement")
+        raise RuntimeError(
+            "cannot sample n_sample > prob_dist.size(-1) samples without replacement"
+        )
     if layout.numel and any_true(_not_a_weight, (input,), layout):
         raise RuntimeError("probability tensor contains either `inf`, `nan` or element < 0")
     rows = np.atleast_2d(read(input))
