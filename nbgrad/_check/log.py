@@ -110,6 +110,22 @@ class Guard:
         self.owner: Storage | None = None  # of which this storage is the `.data`
         self.read_only = False
 
+    def seal(self, log: Log) -> None:
+        """Set the log aside, so that the next save begins another."""
+        count = len(self.sealed)
+        if not count & (count - 1):  # sweeping only as the list doubles keeps a long loop linear
+            self.sealed_logs()
+        self.log = None
+        self.sealed.append(weakref.ref(log))
+
+    def sealed_logs(self) -> list[Log]:
+        """Those that a save still holds, oldest first. The others are forgotten."""
+        if not self.sealed:
+            return []
+        logs = [log for each in self.sealed if (log := each()) is not None]
+        self.sealed = [weakref.ref(log) for log in logs]
+        return logs
+
 
 def guard_of(storage: Storage) -> Guard:
     """The storage's guard, after which it holds its log only weakly."""
@@ -132,8 +148,8 @@ def live_log(storage: Storage) -> Log | None:
             return None
     guard = guard_of(storage)
     log = guard.log and guard.log()
-    if guard.sealed:
-        guard.sealed = [each for each in guard.sealed if each() is not None]
+    while guard.sealed and guard.sealed[-1]() is None:
+        guard.sealed.pop()
     if log is None and not (guard.exports or guard.sealed):
         storage.guard = None
     return log

@@ -72,21 +72,13 @@ def _snapshot(array: Array) -> Array:
     """A copy of memory that other code can write to. Saves of unchanged values share one."""
     layout = array._layout
     key = (layout, array._pointer)
-    distinct = _without_repeats(layout)
     snapshot = _snapshots.get(key)
     if snapshot is None or not same_bytes(snapshot, array):
-        copy = copy_of(array._pointer, Region(distinct, 0))
+        copy = copy_of(array._pointer, Region(layout.unexpanded(), 0))
         snapshot = _snapshots[key] = _Snapshot()
         snapshot._storage, snapshot._pointer = copy._storage, copy._pointer
         snapshot._layout = copy._layout.broadcast_to(layout.shape)
     return snapshot
-
-
-def _without_repeats(layout: Layout) -> Layout:
-    if not layout.overlaps:
-        return layout
-    shape = [size if step else 1 for size, step in zip(layout.shape, layout.strides, strict=True)]
-    return layout.restride(shape, layout.strides)
 
 
 def recover(saved: Saved, op: str, site: Site, started: int) -> Array | None:

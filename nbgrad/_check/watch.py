@@ -46,7 +46,9 @@ class Watch:
         return np.asarray(self.marks.look(region).any(-1))
 
     def victim(self, region: Region) -> Note | None:
-        """The oldest live save that a write to a marked region would hit."""
+        """The oldest live save that a write to a region would hit."""
+        if not self.marked(region).any():
+            return None
         hit = [
             note
             for note in self.saves

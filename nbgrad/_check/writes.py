@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable
 
 import numpy as np
@@ -59,23 +58,22 @@ def _log(storage: Storage, find: Region | Callable[[], Region], op: str, unseen:
     mode = local.state.mode
     entry = Write(storage.version + 1, region, op, user_site(), next_order(), None, unseen)
     keeps = unseen or mode == PRESERVE
+    logs = [] if keeps else guard.sealed_logs()
     if log is not None:
-        marked = log.watch.marked(region) if log.watch else None
-        hit = marked is not None and bool(marked.any())
-        if hit and not keeps and mode == AT_WRITE and (victim := log.watch.victim(region)):
-            raise overwritten(storage, victim.region, victim.op, victim.site, entry, early=True)
-        if marked is None or not log.watch.complete:
-            marked, hit = None, True
-        if hit and keeps:
-            _keep(storage, log, entry, marked)
-        elif hit:
-            log.append(entry)
-    if not keeps:
-        for sealed in guard.sealed:
-            if (earlier := sealed()) is not None:
-                earlier.append(entry)
-        if covers(region, storage):  # every save is hit, so later writes need no logging
-            guard.log, guard.sealed = None, []
+        logs.append(log)
+    if mode == AT_WRITE and not unseen:
+        for each in logs:
+            if each.watch and (victim := each.watch.victim(region)):
+                raise overwritten(storage, victim.region, victim.op, victim.site, entry, early=True)
+    for each in logs:
+        marked = each.watch.marked(region) if each.watch and each.watch.complete else None
+        if marked is None or marked.any():
+            if keeps:
+                _keep(storage, each, entry, marked)
+            else:
+                each.append(entry)
+    if not keeps and covers(region, storage):  # every save is hit, so later writes need no logging
+        guard.log, guard.sealed = None, []
     return True
 
 
@@ -93,5 +91,4 @@ def _keep(storage: Storage, log: Log, entry: Write, marked: np.ndarray | None) -
     if covers(needed, storage):
         # Its saves need no further copies, so later saves begin a log of their own.
         log.sealed_at = len(log) - 1
-        storage.guard.log = None
-        storage.guard.sealed.append(weakref.ref(log))
+        storage.guard.seal(log)

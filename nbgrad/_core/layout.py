@@ -108,6 +108,13 @@ class Layout:
         packed = dict(zip(order, row_major([self.shape[d] for d in order]), strict=True))
         return strided(self.shape, tuple(packed[d] for d in range(self.ndim)), dtype, self.device)
 
+    def unexpanded(self) -> Layout:
+        """This layout with size 1 along each dimension that only repeats elements."""
+        if not self.overlaps:
+            return self
+        shape = [n if step else 1 for n, step in zip(self.shape, self.strides, strict=True)]
+        return self.restride(shape, self.strides)
+
     def broadcast_to(self, shape: Shape) -> Layout:
         """This layout repeated to `shape`."""
         if shape == self.shape:

@@ -30,13 +30,11 @@ def patch_of(node: Read, grad: Tensor, owned: bool) -> Patch:
     """The gradient of a read, as a patch of its source."""
     region = node.region
     layout = region.layout
-    if layout.overlaps and region.index is None and 0 in layout.strides:
-        shape = tuple(
-            n if step else 1 for n, step in zip(layout.shape, layout.strides, strict=True)
-        )
-        if shape != layout.shape:
-            region = Region(layout.restride(shape, layout.strides), region.offset)
-            grad, owned = sum_to(grad, shape), True
+    if layout.overlaps and region.index is None:
+        distinct = layout.unexpanded()
+        if distinct.shape != layout.shape:
+            region = Region(distinct, region.offset)
+            grad, owned = sum_to(grad, distinct.shape), True
     return Patch(node.frame, region, grad, owned)
 
 

@@ -96,10 +96,10 @@ class Backward:
         self.send_patch(source, regions.patch_of(node, grad, owned))
 
     def through_write(self, node: Write, grad: Tensor, owned: bool, edges: Edges) -> None:
-        if node.saved:
-            self._check_indices(node)
         old, value = edges
         clears = old is not None and not node.accumulates
+        if node.saved and (clears or value is not None):
+            self._check_indices(node)
         if clears or not grad._layout.same_as(node.frame):
             grad, owned = regions.buffer_for(node.frame, grad, owned), True
         if value is not None:

@@ -96,13 +96,16 @@ def write_region(
     if scattered and not (isinstance(source, Tensor) and source._layout.dtype is layout.dtype):
         shape = source._layout.shape if isinstance(source, Tensor) else ()
         source = computed(identity, contiguous(shape, layout.dtype, layout.device), source)
-    saved = _save_all(indices, op) if records and indices else ()
+    # Adding a constant passes the whole gradient on, whatever the indices were.
+    needs_indices = records and indices and (edge is not None or not accumulate)
+    saved = _save_all(indices, op) if needs_indices else ()
     gate.announce(target, op, region)
     if scattered:
         scatter(target._pointer, region, source, accumulate)
     elif accumulate:
         run_map(_add, (place, source), place)
     else:
+        place._layout = layout.unexpanded()  # a kernel's output cannot have a zero stride
         run_map(identity, (source,), place)
     if records:
         gate.recorded(target, op, edge, value_layout, region, accumulate, saved)
