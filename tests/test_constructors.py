@@ -1,6 +1,7 @@
 """Constructors, against NumPy and, where it is installed, PyTorch."""
 
 import collections
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -50,6 +51,8 @@ def test_tensor_reads_tensors_and_casts():
     check(nb.tensor([0, 0.5], dtype=bool), [False, True], nb.bool)
     check(nb.tensor([1e300]), [np.inf], nb.float32)
     check(nb.tensor(np.ones(2, np.float16), dtype=nb.float32), [1, 1], nb.float32)
+    check(nb.tensor([np.ones(2, np.uint32)], dtype=int), [[1, 1]], nb.int64)
+    check(nb.tensor([np.float16(1), Fraction(1, 2)], dtype=float), [1, 0.5], nb.float64)
     nb.set_default_dtype(nb.float64)
     check(nb.tensor([0.1]), [0.1], nb.float64)
 

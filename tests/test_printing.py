@@ -83,6 +83,7 @@ def random_array(rng):
     [
         {},
         {"profile": "short"},
+        {"edgeitems": 0},
         {"sci_mode": True, "linewidth": 50},
         {"sci_mode": False, "precision": 0},
         {"threshold": 5, "edgeitems": 1, "precision": 7},

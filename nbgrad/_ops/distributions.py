@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from types import EllipsisType
 from typing import Any
 
 from .._backend.launch import Operand, any_true
@@ -164,10 +165,10 @@ def geometric_(self: Tensor, p: float, *, generator: Generator | None = None) ->
 def random_(
     self: Tensor,
     from_: int | None = None,
-    to: int | None = ...,
+    to: int | EllipsisType | None = ...,
     *,
     generator: Generator | None = None,
-    **keywords: Any,  # type: ignore[assignment]
+    **keywords: Any,
 ) -> Tensor:
     """Fill with integers uniform on [from, to), given no bound, `to` alone, or both.
 

@@ -45,11 +45,15 @@ def _leading_shape(data: Any) -> Shape:
     return tuple(shape)
 
 
+def _is_block(value: Any, shape: Shape) -> bool:
+    return type(value) is np.ndarray and value.shape == shape and value.dtype in dtypes.FROM_NUMPY
+
+
 def _flatten(data: Any, shape: Shape) -> list[Any] | np.ndarray:
     """The entries at the depth of `shape`, in order; as one array if they come from arrays."""
     level = [data]
     for dim, length in enumerate(shape):
-        if level and all(type(each) is np.ndarray and each.shape == shape[dim:] for each in level):
+        if level and all(_is_block(each, shape[dim:]) for each in level):
             common = functools.reduce(dtypes.promote_types, set(map(dtype_of, level)))
             return np.array(level, common.numpy)
         for each in level:
@@ -63,7 +67,7 @@ def _flatten(data: Any, shape: Shape) -> list[Any] | np.ndarray:
     return level
 
 
-def _typed(value: Any) -> tuple[dtypes.Number, dtypes.dtype]:
+def _typed(value: Any, to: dtypes.dtype | None) -> tuple[dtypes.Number, dtypes.dtype]:
     """One entry as a Python number, and the dtype that it asks for."""
     if isinstance(value, Tensor):
         return only_element(value), value._layout.dtype
@@ -72,10 +76,14 @@ def _typed(value: Any) -> tuple[dtypes.Number, dtypes.dtype]:
     if isinstance(value, str | bytes):
         raise TypeError(f"new(): invalid data type '{type(value).__name__}'")
     if isinstance(value, np.generic | np.ndarray):
-        return value.item(), dtype_of(value)
+        if to is None:
+            return value.item(), dtype_of(value)
+        value = value.item()
     for kind, wide in dtypes.FROM_PYTHON.items():
         if isinstance(value, kind):
             return kind(value), dtypes.default_for(wide.kind)
+    if to is not None and hasattr(value, "__float__"):
+        return float(value), dtypes.float64
     raise RuntimeError(f"Could not infer dtype of {type(value).__name__}")
 
 
@@ -107,7 +115,7 @@ def parse(data: Any, to: dtypes.dtype | None) -> tuple[np.ndarray, dtypes.dtype]
     if kinds <= _NUMBERS:
         wanted = {dtypes.default_for(dtypes.FROM_PYTHON[kind].kind) for kind in kinds or [float]}
     else:
-        pairs = list(map(_typed, numbers))
+        pairs = [_typed(each, to) for each in numbers]
         numbers, wanted = [number for number, _ in pairs], {each for _, each in pairs}
     found = functools.reduce(dtypes.promote_types, wanted)
     to = to or found

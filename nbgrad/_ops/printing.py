@@ -126,7 +126,8 @@ class _Table:
 def _remarks(tensor: Tensor) -> list[str]:
     """What the values alone do not tell."""
     layout, remarks = tensor._layout, []
-    if not layout.numel and layout.ndim != 1:
+    hidden = layout.numel and not _options.edgeitems  # then the brackets may not show the shape
+    if hidden or (not layout.numel and layout.ndim != 1):
         remarks.append(f"size={layout.shape}")
     if layout.dtype is not dtypes.default_for(layout.dtype.kind if layout.numel else "f"):
         remarks.append(f"dtype={layout.dtype}")
