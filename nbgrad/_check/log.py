@@ -53,7 +53,7 @@ class Log(list[Write]):
         return bisect_right(self, version, key=lambda write: write.version)
 
     def hits(self, storage: Storage, region: Region, position: int) -> tuple[bool, bool]:
-        """Whether a write from `position` on lost elements of `region`, and whether one kept any."""
+        """Whether the writes from `position` on lost elements of `region`, and kept any."""
         if position == len(self) or not region.layout.numel:
             return False, False
         if self[-1].kept is None and covers(self[-1].region, storage):

@@ -40,7 +40,7 @@ def before_write(storage: Storage, region: Region | Callable[[], Region], op: st
 
 
 def before_unseen_write(storage: Storage, region: Region | Callable[[], Region], op: str) -> None:
-    """Keep what live saves need from a region that an alias writes to, or is about to be able to."""
+    """Keep what live saves need from a region that an alias writes to, or soon may."""
     if _log(storage, region, op, unseen=True):
         storage.version += 1
         storage.unseen += 1

@@ -44,8 +44,9 @@ class Checker:
 
     def compare_values(self, names=None):
         for name in names or self.oracle.variables:
-            expected = self.oracle.variables[name].values
-            self.compare("wrong value", name, _values(self.variables[name]), expected)
+            found, expected = self.variables[name], self.oracle.variables[name].values
+            if found.shape != expected.shape or found.tolist() != expected.tolist():
+                self.compare("wrong value", name, _values(found), expected)
 
     def offer(self, step):
         """Run and check a step, unless the oracle finds it invalid. Say whether it ran."""
@@ -86,7 +87,7 @@ class Checker:
                 self.fail("false alarm", error)
             self.counts["right errors for a freed graph"] += 1
             return True
-        except Exception as error:  # noqa: BLE001  (reported along with the program)
+        except Exception as error:
             self.fail("crash", repr(error))
         if prediction.raises:
             self.fail("missed hit", prediction.blames)

@@ -56,6 +56,11 @@ class Author:
     def _tensor(self, ndim=0):
         return self._recent(self._names(test=lambda each: each.cells.ndim >= ndim))
 
+    def _target(self, kinds="f"):
+        """Most often, a tensor in whose memory something was saved."""
+        saved = self._names(kinds, lambda each: each.memory.saves)
+        return self._choose(saved) if saved and self.below(3) else self._recent(self._names(kinds))
+
     def _number(self):
         return (self.below(37) - 18.5) / 16
 
@@ -199,17 +204,25 @@ class Author:
                 args = key, self._shaped(self._picked(name, key), like=name)
             else:
                 dim, index, picked = self._along(name, op.startswith("scatter"))
-                args = dim, index, self._shaped(picked, True, name)
+                fills = op == "index_fill_"
+                args = (
+                    dim,
+                    index,
+                    self._value((), name) if fills else self._shaped(picked, True, name),
+                )
         self._do(op, name, *args, no_grad=no_grad)
 
     def _outputs(self):
         names = self._names(test=lambda each: each.family.past and not each.family.past.is_leaf)
+        if names and self._one_in(3):
+            return names
         return list(dict.fromkeys(self._recent(names) for _ in range(1 + self.below(3))))
 
     def begin(self, mode):
         self.mode = mode
         first = self._let("parameter", self._floats(self._choose(SHAPES)))
         self._let("clone", first)
+        self.attempt("compute")
 
     def create(self):
         self._new(self._choose(SHAPES))
@@ -244,7 +257,7 @@ class Author:
         self._let(op, name, *args)
 
     def write(self):
-        name = self._tensor()
+        name = self._target()
         if self.below(2):
             name = self._view_of(name)
         past = self.oracle.variables[name].family.past
@@ -256,7 +269,7 @@ class Author:
         self._let(op, self._choose(names))
 
     def write_through_alias(self):
-        alias = self._let(self._choose(("detach", "data", "data")), self._tensor())
+        alias = self._let(self._choose(("detach", "data", "data")), self._target())
         self._write_to(alias, False)
         if self.below(2):
             self._do("drop", alias)
@@ -269,7 +282,7 @@ class Author:
     def write_through_numpy(self):
         arrays = self._names("fib", arrays=True)
         if not arrays or self.below(2):
-            arrays = [self._let("numpy", self._choose(self._names("fib")))]
+            arrays = [self._let("numpy", self._target("fib"))]
         name = self._choose(arrays)
         self._assign_number(name)
         if self.below(2):
@@ -331,7 +344,7 @@ OPS = (
 WRITES = (
     *("assign", "assign", "assign", "put", "put", "mul_", "mul_", "add_", "add_assign", "sin_"),
     *("tanh_", "copy_", "fill_", "mul_out", "masked_fill_", "index_put_", "index_add_"),
-    *("index_copy_", "scatter_", "scatter_add_"),
+    *("index_copy_", "index_fill_", "scatter_", "scatter_add_"),
 )
 # How often each move is made.
 MOVES = {
@@ -361,7 +374,7 @@ def check_seed(seed):
     chance, checker = random.Random(seed), Checker()
     author = Author(checker.oracle, checker.offer, lambda n: int(chance.random() * n))
     author.begin(MODES[seed % 4] if seed % 4 < 3 else chance.choice(MODES))
-    for _ in range(chance.randint(3, 12)):
+    for _ in range(chance.randint(2, 10)):
         if seed % 4 == 3 and chance.random() < 0.4:
             author.change_mode()
         author.attempt(chance.choice(_DECK))

@@ -5,6 +5,7 @@ far, one column each, and in column 0 its derivative along one fixed direction o
 second row is the derivative of the first along that direction.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -36,7 +37,7 @@ class Jet(NamedTuple):
 
 
 def positions(shape):
-    return np.arange(np.prod(shape, dtype=int)).reshape(shape)
+    return np.arange(math.prod(shape)).reshape(shape)
 
 
 def constant(value):

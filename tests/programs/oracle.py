@@ -317,6 +317,10 @@ class Oracle:
 
         def commit():
             new = past and self._past(past.rows.reshape(-1, 2, COLUMNS).take(picked, 0), [past])
+            if op.endswith("_") and source.is_base and not _repeats(cells):
+                source.cells = source.family.cells = cells
+                source.family.past = new
+                return
             self.variables[self.step.out or name] = Variable(
                 source.memory, source.route, cells, source.family, False, new, source.family.past
             )
@@ -348,7 +352,9 @@ class Oracle:
     def _curve(self, name):
         (jet, past), op = self._operand(name), self.step.op
         return self._result(
-            jets.curve(op, jet), [past], lambda out: self._save(name if op == "sin" else out, [past])
+            jets.curve(op, jet),
+            [past],
+            lambda out: self._save(name if op == "sin" else out, [past]),
         )
 
     def _add(self, a, b):
@@ -407,9 +413,12 @@ class Oracle:
     # Writes.
 
     def _live_saves(self):
-        holders = [*self.graphs.values()]
-        holders += filter(None, (each.family.past for each in self.variables.values()))
-        return frozenset().union(*(each.saves for each in holders))
+        """The saves that a tensor's history holds, and those that a gradient's graph may."""
+        pasts = filter(None, (each.family.past for each in self.variables.values()))
+        return (
+            frozenset().union(*(each.saves for each in holders))
+            for holders in (pasts, self.graphs.values())
+        )
 
     def _write(self, name, picked, jet, parents, saves=list, adds=False, constant=False):
         """Put or add a jet at some positions of a variable."""
@@ -444,11 +453,14 @@ class Oracle:
 
         prediction = Prediction(commit)
         if step.mode == "at_write" and hit:
-            for save in self._live_saves().intersection(hit):
+            surely, perhaps = self._live_saves()
+            for save in (surely | perhaps).intersection(hit):
                 if not save.freed:
                     prediction.blames.add(((save.step, save.op), this))
-                    intact = save.certain and not save.hits and save.cells & written - save.preserved
-                    prediction.raises |= bool(save.watched and intact)
+                    intact = (
+                        save.certain and not save.hits and save.cells & written - save.preserved
+                    )
+                    prediction.raises |= bool(save.watched and intact and save in surely)
         return prediction
 
     def _everything(self, name):
@@ -531,6 +543,10 @@ class Oracle:
 
     def _index_copy_(self, name, dim, index, value):
         return self._put(name, *self._slices(name, dim, index), value, exact=True)
+
+    def _index_fill_(self, name, dim, index, value):
+        require(not self._operand(value)[0].value.ndim)
+        return self._put(name, *self._slices(name, dim, index), value)
 
     def _scatter_(self, name, dim, index, value):
         return self._put(name, *self._elements(name, dim, index), value, exact=True)

@@ -1,5 +1,6 @@
 """A program is a list of steps, and each step is one line of Python."""
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -67,6 +68,7 @@ LINES = {
     "index_put_": "{0}.index_put_({1}, {2}, accumulate=True)",
     "index_add_": "{0}.index_add_({1}, {2}, {3})",
     "index_copy_": "{0}.index_copy_({1}, {2}, {3})",
+    "index_fill_": "{0}.index_fill_({1}, {2}, {3})",
     "scatter_": "{0}.scatter_({1}, {2}, {3})",
     "scatter_add_": "{0}.scatter_add_({1}, {2}, {3})",
     "masked_fill_": "{0}.masked_fill_({1}, {2})",
@@ -97,6 +99,7 @@ def listing(steps):
     return "\n".join(f"{step}  # {number}" for number, step in enumerate(steps))
 
 
+@functools.cache
 def weight(shape):
     """The fixed numbers that an output of this shape is weighted with."""
     return (1.5 + np.cos(np.arange(math.prod(shape)))).reshape(shape)
@@ -131,5 +134,28 @@ def filename(number):
     return f"<step {number}>"
 
 
+@functools.cache
+def _compiled(op, arity, mode, no_grad, number):
+    args = tuple(Name(f"args[{position}]") for position in range(arity))
+    line = str(Step(op, args, Name("result"), mode, no_grad))
+    return compile(line, filename(number), "exec")
+
+
+def _resolve(arg, variables):
+    if isinstance(arg, tuple | list):
+        return type(arg)(_resolve(each, variables) for each in arg)
+    return variables[arg] if isinstance(arg, Name) else arg
+
+
 def execute(step, number, variables):
-    exec(compile(str(step), filename(number), "exec"), variables)
+    """Do what the step's line does, without compiling each line anew."""
+    if step.op == "drop":
+        del variables[step.args[0]]
+        return
+    variables["args"] = _resolve(step.args, variables)
+    try:
+        exec(_compiled(step.op, len(step.args), step.mode, step.no_grad, number), variables)
+    finally:
+        del variables["args"]
+    if step.out:
+        variables[step.out] = variables.pop("result")
