@@ -14,7 +14,7 @@ from .._graph import gate
 from .._graph.history import make_view
 from .._graph.nodes import Label
 from .._graph.record import needs_grad
-from .._graph.tensor import Tensor
+from .._graph.tensor import Tensor, as_tensor_argument
 from . import offsets, strides, views
 from .basic import as_number, from_host
 from .publish import method, public
@@ -64,7 +64,7 @@ def _width(item: Any) -> int:
 def parse(key: Any, layout: Layout) -> tuple[list[Any], Advanced]:
     """Split a key into basic indexing, and the tensors that then index its result."""
     if type(key) is not tuple:
-        nested = (Tensor, list, tuple, slice, type(None), type(...))
+        nested = (Tensor, np.ndarray, list, tuple, slice, type(None), type(...))
         as_tuple = isinstance(key, tuple) or (
             isinstance(key, list) and len(key) < 32 and any(isinstance(x, nested) for x in key)
         )
@@ -139,7 +139,14 @@ def __getitem__(self: Tensor, key: Any) -> Tensor:
         source = addressable(self)
         region = locate(source._layout, basic, advanced)
         return read_region(source, region, _INDEX, [index for _, index in advanced])
-    label = views.SELECT if basic and type(basic[-1]) is int else views.SLICE
+    label = views.ALIAS  # named, as in PyTorch, after the last entry that does something
+    for item in reversed(basic):
+        if type(item) is not slice:
+            label = views.UNSQUEEZE if item is None else views.SELECT
+            break
+        if item.start is not None or item.stop is not None or item.step is not None or item is key:
+            label = views.SLICE
+            break
     return make_view(self, label, strides.sliced, basic)
 
 
@@ -183,5 +190,5 @@ def index_put_(
     if not isinstance(indices, tuple | list):
         raise TypeError("index_put_(): argument 'indices' must be a tuple of tensors")
     key = tuple(_ALL if index is None else index for index in indices)
-    _put(input, key, values, "index_put_", accumulate)
+    _put(as_tensor_argument(input, "index_put_"), key, values, "index_put_", accumulate)
     return input

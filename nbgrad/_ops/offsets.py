@@ -74,6 +74,12 @@ def indexed_region(layout: Layout, offset: int, dims: Sequence[int], index: Arra
     )
 
 
+def listed_region(layout: Layout, places: np.ndarray) -> Region:
+    """The elements at these byte offsets, which the caller has worked out on the host."""
+    index = from_host(places, dtypes.int64, layout.device)
+    return Region(layout.restride(places.shape, (0,) * places.ndim), 0, index)
+
+
 def elementwise_region(layout: Layout, dim: int, index: Tensor) -> Region:
     """The region of `gather` and `scatter`: `index` along `dim`, and its own position elsewhere."""
     shape = index._layout.shape

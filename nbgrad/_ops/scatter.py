@@ -9,24 +9,27 @@ from typing import Any
 import numpy as np
 
 from .._backend.launch import read
+from .._check.elements import starts
 from .._core import dtypes
-from .._core.layout import wrap_dim
+from .._core.layout import broadcast_shape, wrap_dim
 from .._core.storage import Region
 from .._graph import gate
 from .._graph.nodes import Label
+from .._graph.record import needs_grad
 from .._graph.tensor import Tensor, as_tensor_argument, detached
 from .._scalar.expr import OPS, Expr
 from .._scalar.op import Mask, ScalarOp
 from .._scalar.ops.logic import where as choose
 from . import offsets, views
 from .basic import cast_to, clone, expand_to, fill_value, from_host
-from .fills import as_fill, deliver
+from .fills import as_fill, assign, deliver
 from .indexing import index_put_
 from .pointwise.apply import apply, apply_in_place
 from .publish import enter, function, method, public
 from .regions import addressable, read_region, write_region
 
 Number = dtypes.Number
+_GATHER = Label("gather", "GatherBackward0")
 
 
 def _check_index(index: Tensor, op: str) -> None:
@@ -37,7 +40,8 @@ def _check_index(index: Tensor, op: str) -> None:
 def _check_source(target: Tensor, source: Tensor, op: str) -> None:
     if as_tensor_argument(source, op, "source")._layout.dtype is not target._layout.dtype:
         raise RuntimeError(
-            f"{op}(): Expected self ({target.dtype}) and source ({source.dtype}) to have the same dtype"
+            f"{op}(): Expected self ({target.dtype}) and source ({source.dtype}) to have the "
+            "same dtype"
         )
     gate.check_no_self_overlap(target, op)
 
@@ -93,17 +97,43 @@ def index_add_(
     self: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Number = 1
 ) -> Tensor:
     """Add `alpha` times the slices of `source` at the positions along `dim` that `index` lists."""
-    return _write_slices(
-        self, dim, index, source if alpha == 1 else source * alpha, "index_add_", True
-    )
+    if alpha != 1:
+        _check_source(self, source, "index_add_")
+        source = source * assign(source.new_empty(()), as_fill(alpha, "index_add_"), "index_add_")
+    return _write_slices(self, dim, index, source, "index_add_", True)
+
+
+def _fill(target: Tensor, region: Region, value: Any, op: str, *indices: Tensor) -> Tensor:
+    """Write one value to a region. Only a constant may go to elements that share memory."""
+    value = as_fill(value, op)
+    if needs_grad(value):
+        gate.check_no_self_overlap(target, op)
+    write_region(target, region, value, op, False, indices)
+    return target
 
 
 @method
 def index_fill_(self: Tensor, dim: int, index: Tensor, value: Tensor | Number) -> Tensor:
     """Fill the slices along `dim` that `index` lists."""
     region = _along(self, dim, index, "index_fill_", negative=True)
-    write_region(self, region, as_fill(value, "index_fill_"), "index_fill_", False, [index])
-    return self
+    return _fill(self, region, value, "index_fill_", index)
+
+
+@method
+def fill_diagonal_(self: Tensor, fill_value: Tensor | Number, wrap: bool = False) -> Tensor:
+    """Fill the main diagonal. With `wrap`, it begins again in a tall matrix, after a row's gap."""
+    layout = self._layout
+    if layout.ndim < 2:
+        raise RuntimeError("fill_diagonal_(): dimensions must larger than 1")
+    if layout.ndim > 2 and len(set(layout.shape)) > 1:
+        raise RuntimeError("fill_diagonal_(): all dimensions of input must be of equal length")
+    region = Region(layout.restride([min(layout.shape)], [sum(layout.strides)]), 0)
+    if wrap and layout.ndim == 2:
+        (height, width), (down, across) = layout.shape, layout.byte_strides
+        rows = np.arange(height)
+        columns = rows % (width + 1)
+        region = offsets.listed_region(layout, (rows * down + columns * across)[columns < width])
+    return _fill(self, region, fill_value, "fill_diagonal_")
 
 
 def _elements(tensor: Tensor, dim: int, index: Tensor, op: str) -> Region:
@@ -132,12 +162,12 @@ def gather(
     """Return, for each position of `index`, the element that it picks along `dim`."""
     source = addressable(as_tensor_argument(input, "gather"))
     region = _elements(source, dim, as_tensor_argument(index, "gather", "index"), "gather")
-    result = read_region(source, region, Label("gather", "GatherBackward0"), [index])
+    result = read_region(source, region, _GATHER, [index])
     return deliver("gather", result, out)
 
 
 def _scatter(
-    target: Tensor, dim: int, index: Tensor, src: Any, op: str, accumulate: bool
+    target: Tensor, dim: int, index: Tensor, src: Any, op: str, reduce: str | None
 ) -> Tensor:
     region = _elements(target, dim, as_tensor_argument(index, op, "index"), op)
     if isinstance(src, Tensor):
@@ -155,10 +185,28 @@ def _scatter(
             )
     else:
         src = as_fill(src, op)
-        if accumulate:
+        if reduce:
             gate.check_no_self_overlap(target, op)
-    write_region(target, region, src, op, accumulate, [index])
+    if reduce == "multiply":
+        factors = assign(target.new_empty(index.shape), src, op)
+        region, factors = _merge_factors(region, factors)
+        src = read_region(target, region, _GATHER) * factors
+    write_region(target, region, src, op, reduce == "add", [index])
     return target
+
+
+def _merge_factors(region: Region, factors: Tensor) -> tuple[Region, Tensor]:
+    """Each element of a region once, with the product of its factors, taken two at a time."""
+    places = starts(region).ravel()
+    order = np.argsort(places, kind="stable")
+    places, factors = places[order], views.reshape(factors, -1)[order]
+    while (repeats := np.append(places[1:] == places[:-1], False)).any():
+        rank = np.arange(len(places)) - np.searchsorted(places, places)
+        (left,) = np.nonzero(rank % 2 == 0)
+        alone = from_host(~repeats[left], place=region.layout.device)
+        factors = factors[left] * masked_fill(factors[left + repeats[left]], alone, 1)
+        places = places[left]
+    return offsets.listed_region(region.layout, places), factors
 
 
 @method
@@ -172,23 +220,53 @@ def scatter_(
     reduce: str | None = None,
 ) -> Tensor:
     """Write each element of `src` where `index` says along `dim`. The last one written wins."""
-    if reduce not in (None, "add"):
-        raise NotImplementedError(f"scatter_ supports reduce='add' only, not {reduce!r}")
-    return _scatter(self, dim, index, value if src is None else src, "scatter_", reduce == "add")
+    if reduce not in (None, "add", "multiply"):
+        raise RuntimeError(f"reduce argument must be either add or multiply, not {reduce!r}")
+    return _scatter(self, dim, index, value if src is None else src, "scatter_", reduce)
 
 
 @method
 def scatter_add_(self: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """Add each element of `src` where `index` says along `dim`."""
     src = as_tensor_argument(src, "scatter_add_", "src")
-    return _scatter(self, dim, index, src, "scatter_add_", True)
+    return _scatter(self, dim, index, src, "scatter_add_", "add")
 
 
 @public
-def take(input: Tensor, index: Tensor) -> Tensor:
+def take(input: Tensor, index: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the elements at `index`, counted as if `input` were flat."""
     _check_index(index, "take")
-    return views.reshaped(views.reshape(input, -1)[views.reshape(index, -1)], index._layout.shape)
+    flat = addressable(views.flatten(as_tensor_argument(input, "take")))
+    offsets.check_range(index, 0, flat._layout.numel)
+    region = offsets.indexed_region(
+        flat._layout, 0, [0], offsets.advance(0, index, flat._layout, 0)
+    )
+    return deliver("take", read_region(flat, region, Label("take", "TakeBackward0"), [index]), out)
+
+
+@public
+def take_along_dim(
+    input: Tensor, indices: Tensor, dim: int | None = None, *, out: Tensor | None = None
+) -> Tensor:
+    """`gather`, with the other dimensions broadcast. Without `dim`, both are flattened."""
+    as_tensor_argument(input, "take_along_dim")
+    _check_index(indices, "take_along_dim")
+    if dim is None:
+        input, indices, dim = views.flatten(input), views.flatten(indices), 0
+    if input.ndim != indices.ndim:
+        raise RuntimeError(
+            "take_along_dim(): input and indices should have the same number of dimensions, but "
+            f"got {input.ndim} and {indices.ndim}"
+        )
+    dim = views.existing_dim(input, dim, "take_along_dim")
+    others = broadcast_shape((*x.shape[:dim], 1, *x.shape[dim + 1 :]) for x in (input, indices))
+    input, indices = (
+        views.expand(x, *others[:dim], -1, *others[dim + 1 :]) for x in (input, indices)
+    )
+    offsets.check_range(indices, dim, input.shape[dim], error=RuntimeError)
+    source = addressable(input)
+    region = offsets.elementwise_region(source._layout, dim, indices)
+    return deliver("take_along_dim", read_region(source, region, _GATHER, [indices]), out)
 
 
 def _masked(tensor: Tensor, mask: Tensor, op: str) -> Region:
@@ -201,11 +279,12 @@ def _masked(tensor: Tensor, mask: Tensor, op: str) -> Region:
 
 
 @public
-def masked_select(input: Tensor, mask: Tensor) -> Tensor:
+def masked_select(input: Tensor, mask: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the elements where `mask` is true, in one dimension."""
     source = addressable(views.broadcast_tensors(input, mask)[0])
     region = _masked(source, mask, "masked_select")
-    return read_region(source, region, Label("masked_select", "MaskedSelectBackward0"), [mask])
+    result = read_region(source, region, Label("masked_select", "MaskedSelectBackward0"), [mask])
+    return deliver("masked_select", result, out)
 
 
 @method
@@ -220,6 +299,12 @@ def masked_scatter_(self: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     values = views.reshape(source, -1)[: region.layout.numel]
     write_region(self, region, values, "masked_scatter_", False, [mask])
     return self
+
+
+@public
+def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    """`masked_scatter_`, on a copy that is broadcast with `mask`."""
+    return masked_scatter_(clone(views.broadcast_tensors(input, mask)[0]), mask, source)
 
 
 def _masked_fill(x: Expr, mask: Mask, value: Expr) -> Expr:
@@ -246,11 +331,8 @@ def masked_fill(input: Tensor, mask: Tensor, value: Tensor | Number) -> Tensor:
 def masked_fill_(self: Tensor, mask: Tensor, value: Tensor | Number) -> Tensor:
     """Write `value` where `mask` is true."""
     value = _fill_for(self, value, "masked_fill_")
-    if self._layout.overlaps and not isinstance(value, Tensor):
-        write_region(
-            self, _masked(self, mask, "masked_fill_"), value, "masked_fill_", False, [mask]
-        )
-        return self
+    if self._layout.overlaps:
+        return _fill(self, _masked(self, mask, "masked_fill_"), value, "masked_fill_", mask)
     touched = functools.partial(_masked, self, mask, "masked_fill_")
     return apply_in_place(_MASKED_FILL, self, mask, value, touched=touched)
 
@@ -264,6 +346,13 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
             from_host(each, dtypes.int64, place) for each in np.atleast_1d(values).nonzero()
         )
     return from_host(np.argwhere(values), dtypes.int64, place)
+
+
+@public
+def argwhere(input: Tensor) -> Tensor:
+    """Return the position of each nonzero element, as a row."""
+    positions: Tensor = nonzero(input)
+    return positions
 
 
 @function
@@ -290,21 +379,13 @@ enter("method", "where", _where)
 
 def _out_of_place(write: Callable[..., Tensor]) -> None:
     @functools.wraps(write)
-    def copying(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        return write(clone(as_tensor_argument(input, name)), *args, **kwargs)
+    def copying(input: Tensor, *args: Any, out: Tensor | None = None, **kwargs: Any) -> Tensor:
+        return deliver(name, write(clone(as_tensor_argument(input, name)), *args, **kwargs), out)
 
     name = copying.__name__ = copying.__qualname__ = write.__name__[:-1]
     copying.__doc__ = f"`{write.__name__}`, on a copy. {write.__doc__}"
     public(copying)
 
 
-for _write in (
-    index_put_,
-    index_copy_,
-    index_add_,
-    index_fill_,
-    scatter_,
-    scatter_add_,
-    masked_scatter_,
-):
+for _write in (index_put_, index_copy_, index_add_, index_fill_, scatter_, scatter_add_):
     _out_of_place(_write)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from .._core.layout import Layout, Shape, row_major, strided
 
 Placed = tuple[Layout, int]
+_LARGE = 2**16  # a larger step that picks at most one element is ignored, so as not to overflow
 
 
 def _without(values: Shape, dim: int) -> Shape:
@@ -63,7 +64,7 @@ def sliced(layout: Layout, keys: Sequence[int | slice | None]) -> Placed:
                 raise ValueError("step must be greater than zero")
             length = (stop - start + step - 1) // step if stop > start else 0
             shape.append(length)
-            strides.append(stride * min(step, max(size, 1)))
+            strides.append(stride * step if step <= max(size, _LARGE) else stride)
             offset += start * stride
         else:
             offset += wrap_index(key, dim, size) * stride
@@ -86,15 +87,21 @@ def expand(layout: Layout, shape: Shape) -> Placed:
             f"the number of dimensions in the tensor ({layout.ndim})"
         )
     sizes = list(shape)
+    strides = [*(0,) * new, *layout.strides]
     for dim, old in enumerate(layout.shape, new):
-        if sizes[dim] == -1:
+        if sizes[dim] in (-1, old):
             sizes[dim] = old
-        elif old not in (1, sizes[dim]):
+        elif old == 1:
+            strides[dim] = 0
+        else:
             raise RuntimeError(
                 f"The expanded size of the tensor ({sizes[dim]}) must match the existing size "
                 f"({old}) at non-singleton dimension {dim}."
             )
-    return layout.broadcast_to(tuple(sizes)), 0
+    for dim in reversed(range(new if layout.ndim else 0)):
+        if sizes[dim] == 1:
+            strides[dim] = max(sizes[dim + 1], 0) * strides[dim + 1]
+    return layout.restride(sizes, strides), 0
 
 
 def resolve(shape: Shape, numel: int) -> Shape:

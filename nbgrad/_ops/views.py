@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from .._core import dtypes
@@ -29,10 +28,10 @@ _PERMUTE, _TRANSPOSE, _T, _SQUEEZE = map(_label, ["permute", "transpose", "t", "
 _UNSQUEEZE, _SPLIT, _UNBIND = map(_label, ["unsqueeze", "split", "unbind"])
 
 
-def _dim(input: Tensor, dim: int, op: str) -> int:
+def existing_dim(input: Tensor, dim: int, op: str, error: type[Exception] = IndexError) -> int:
     """A dimension that must really exist."""
     if not as_tensor_argument(input, op)._layout.ndim:
-        raise IndexError(f"{op}() cannot be applied to a 0-dim tensor.")
+        raise error(f"{op}() cannot be applied to a 0-dim tensor.")
     return wrap_dim(dim, input._layout.ndim)
 
 
@@ -47,14 +46,17 @@ def distinct_dims(dims: Any, ndim: int) -> tuple[int, ...]:
 @public
 def select(input: Tensor, dim: int, index: int) -> Tensor:
     """Return a view of position `index` along `dim`, without that dimension."""
-    dim = _dim(input, dim, "select")
+    dim = existing_dim(input, dim, "select")
     return make_view(input, SELECT, strides.select, dim, operator.index(index))
 
 
 @public
 def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
     """Return a view of `length` entries along `dim`, beginning at `start`."""
-    dim, first, length = _dim(input, dim, "narrow"), operator.index(start), operator.index(length)
+    dim, first, length = (
+        existing_dim(input, dim, "narrow", RuntimeError),
+        *as_shape((start, length)),
+    )
     size = input._layout.shape[dim]
     if not -size <= first <= size:
         raise IndexError(f"start out of range (expected to be in [{-size}, {size}], got {first})")
@@ -94,7 +96,10 @@ def reshaped(source: Tensor, shape: Shape) -> Tensor:
     """`reshape`, for a shape known to fit."""
     layout = source._layout
     if not layout.contiguous and strides.regrouped_strides(layout, shape) is None:
-        source = copy_as(source, contiguous(layout.shape, layout.dtype, layout.device))
+        copy = copy_as(source, contiguous(layout.shape, layout.dtype, layout.device))
+        result = make_view(copy, VIEW, strides.regroup, shape)
+        result._root = None  # nothing else can reach the copy, so the result is its own base
+        return result
     return make_view(source, VIEW, strides.regroup, shape)
 
 
@@ -138,7 +143,7 @@ def ravel(input: Tensor) -> Tensor:
 @public
 def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     """Return a view with `dim` split into `sizes`."""
-    dim, shape = _dim(input, dim, "unflatten"), input._layout.shape
+    dim, shape = existing_dim(input, dim, "unflatten", RuntimeError), input._layout.shape
     return reshaped(
         input, shape[:dim] + strides.resolve(as_shape(sizes), shape[dim]) + shape[dim + 1 :]
     )
@@ -262,7 +267,7 @@ def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
 @public
 def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     """Return a view of the diagonal of two dimensions, as a new last dimension."""
-    dim1, dim2 = _dim(input, dim1, "diagonal"), _dim(input, dim2, "diagonal")
+    dim1, dim2 = existing_dim(input, dim1, "diagonal"), existing_dim(input, dim2, "diagonal")
     if dim1 == dim2:
         raise RuntimeError(f"diagonal dimensions cannot be identical {dim1}, {dim2}")
     return make_view(
@@ -275,55 +280,6 @@ def unfold(self: Tensor, dimension: int, size: int, step: int) -> Tensor:
     """Return a view of the windows of `size` along `dimension`, `step` apart."""
     dim = wrap_dim(dimension, self._layout.ndim)
     return make_view(self, _label("unfold"), strides.unfold, dim, *as_shape((size, step)))
-
-
-def _pieces(input: Tensor, dim: int, sizes: Sequence[int]) -> tuple[Tensor, ...]:
-    starts = itertools.accumulate(sizes, initial=0)
-    pairs = zip(starts, sizes, strict=False)
-    return tuple(make_view(input, _SPLIT, strides.narrow, dim, *pair) for pair in pairs)
-
-
-@publish("function method", "split split_with_sizes")
-def split(
-    tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0
-) -> tuple[Tensor, ...]:
-    """Return views of consecutive pieces along `dim`, of one size or of the given sizes."""
-    dim = _dim(tensor, dim, "split")
-    total = tensor._layout.shape[dim]
-    if isinstance(split_size_or_sections, Sequence):
-        sizes = as_shape(split_size_or_sections)
-        if sum(sizes) != total or min(sizes, default=0) < 0:
-            raise RuntimeError(
-                f"split expects sizes that sum exactly to {total}, got {list(sizes)}"
-            )
-        return _pieces(tensor, dim, sizes)
-    size = operator.index(split_size_or_sections)
-    if size < 0 or (total and not size):
-        raise RuntimeError(f"split expects a positive split_size, but got {size}")
-    return _pieces(tensor, dim, [min(size, total - at) for at in range(0, total or 1, size or 1)])
-
-
-@public
-def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
-    """Return views of at most `chunks` pieces along `dim`, all but the last of one size."""
-    if operator.index(chunks) <= 0:
-        raise RuntimeError(f"chunk expects `chunks` to be greater than 0, got: {chunks}")
-    total = input.shape[_dim(input, dim, "chunk")]
-    return split(input, -(-total // chunks) if total else [0] * chunks, dim)
-
-
-@public
-def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
-    """Return a view of each position along `dim`."""
-    dim = _dim(input, dim, "unbind")
-    return tuple(make_view(input, _UNBIND, strides.select, dim, i) for i in range(input.shape[dim]))
-
-
-@method
-def __iter__(self: Tensor) -> Iterator[Tensor]:
-    if not self._layout.ndim:
-        raise TypeError("iteration over a 0-d tensor")
-    return (select(self, 0, i) for i in range(self._layout.shape[0]))
 
 
 def _assign_part(which: int) -> Any:
@@ -381,18 +337,38 @@ def as_strided(
             f"setStorage: sizes {list(size)}, strides {list(stride)} and storage offset {start} "
             f"are out of bounds for storage of size {storage.nbytes}"
         )
-    # The elements may lie outside `input`, so the view is taken from its base if need be.
-    for source in (
-        input,
-        _base(input) if is_view(input) and input._view is not UNTRACKED else None,
-    ):
-        if source is not None and source._layout.dense:
-            offset = (pointer - source._pointer) * bool(layout.numel)
-            if 0 <= offset <= source._layout.nbytes - layout.nbytes:
-                return make_view(source, _label("as_strided"), strides.placed, layout, offset)
+    source = holder(input, layout, pointer)
+    if source is not None:
+        offset = pointer - source._pointer
+        return make_view(source, _label("as_strided"), strides.placed, layout, offset)
     if needs_grad(input):
         raise RuntimeError(
-            "as_strided can be differentiated only inside a base without gaps or repeats: "
-            "call .contiguous() first"
+            "as_strided can be differentiated only within the elements of a base that has no "
+            "repeats: call .contiguous() first"
         )
-    return tensor_at(storage, layout, pointer)
+    # The base has no place in its history for these elements, so a recorded write is refused.
+    outside = tensor_at(storage, layout, pointer)
+    root = outside._root = root_of(input)
+    outside._basis, outside._view = root.edge, UNTRACKED
+    return outside
+
+
+def holder(tensor: Tensor, layout: Layout, pointer: int) -> Tensor | None:
+    """The tensor, or else its base, if it has each of these elements of its storage just once."""
+    if _holds(tensor, layout, pointer):
+        return tensor
+    base = _base(tensor) if is_view(tensor) and tensor._view is not UNTRACKED else None
+    return base if base is not None and _holds(base, layout, pointer) else None
+
+
+def _holds(tensor: Tensor, layout: Layout, pointer: int) -> bool:
+    frame, offset = tensor._layout, pointer - tensor._pointer
+    if not layout.numel:
+        return True
+    if frame.overlaps or not 0 <= offset <= frame.nbytes - layout.nbytes:
+        return False
+    if frame.dense:
+        return True
+    inner, outer = Region(layout, offset), Region(frame, 0)
+    unit = math.gcd(unit_of(inner), unit_of(outer))
+    return bool(np.isin(cells(inner, unit), cells(outer, unit)).all())

@@ -1,0 +1,8 @@
+"""`python -m nbgrad`, which is the `nbgrad` command."""
+
+import sys
+
+from ._cli import main
+
+if __name__ == "__main__":
+    sys.exit(main())
