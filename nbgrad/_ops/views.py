@@ -7,9 +7,13 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from .._check.elements import cells, unit_of
 from .._core import dtypes
-from .._core.layout import Shape, as_shape, broadcast_shape, contiguous, strided, wrap_dim
-from .._graph.history import UNTRACKED, is_view, make_view
+from .._core.layout import Layout, Shape, as_shape, broadcast_shape, contiguous, strided, wrap_dim
+from .._core.storage import Region
+from .._graph.history import UNTRACKED, is_view, make_view, root_of
 from .._graph.nodes import Label
 from .._graph.record import needs_grad
 from .._graph.tensor import Tensor, as_tensor_argument, tensor_at
@@ -24,8 +28,9 @@ def _label(op: str, number: int = 0) -> Label:
 
 
 SELECT, SLICE, VIEW, ALIAS = map(_label, ["select", "slice", "view", "alias"])
-_PERMUTE, _TRANSPOSE, _T, _SQUEEZE = map(_label, ["permute", "transpose", "t", "squeeze"])
-_UNSQUEEZE, _SPLIT, _UNBIND = map(_label, ["unsqueeze", "split", "unbind"])
+_PERMUTE, _TRANSPOSE, _T = map(_label, ["permute", "transpose", "t"])
+_SQUEEZE = [_label("squeeze", number) for number in range(3)]
+UNSQUEEZE, _OF_COPY = _label("unsqueeze"), Label("reshape", "UnsafeViewBackward0")
 
 
 def existing_dim(input: Tensor, dim: int, op: str, error: type[Exception] = IndexError) -> int:
@@ -97,7 +102,7 @@ def reshaped(source: Tensor, shape: Shape) -> Tensor:
     layout = source._layout
     if not layout.contiguous and strides.regrouped_strides(layout, shape) is None:
         copy = copy_as(source, contiguous(layout.shape, layout.dtype, layout.device))
-        result = make_view(copy, VIEW, strides.regroup, shape)
+        result = make_view(copy, _OF_COPY, strides.regroup, shape)
         result._root = None  # nothing else can reach the copy, so the result is its own base
         return result
     return make_view(source, VIEW, strides.regroup, shape)
@@ -113,13 +118,13 @@ def reshape(input: Tensor, *sizes: Any, shape: Sequence[int] | None = None) -> T
 @method
 def view_as(self: Tensor, other: Tensor) -> Tensor:
     """Return a view with the shape of `other`."""
-    return view(self, other.shape)
+    return view(self, as_tensor_argument(other, "view_as", "other").shape)
 
 
 @method
 def reshape_as(self: Tensor, other: Tensor) -> Tensor:
     """`reshape` to the shape of `other`."""
-    return reshape(self, other.shape)
+    return reshape(self, as_tensor_argument(other, "reshape_as", "other").shape)
 
 
 @public
@@ -137,13 +142,15 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
 @public
 def ravel(input: Tensor) -> Tensor:
     """Return the elements in one contiguous dimension."""
-    return reshape(input.contiguous(), -1)
+    return reshape(as_tensor_argument(input, "ravel").contiguous(), -1)
 
 
 @public
 def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     """Return a view with `dim` split into `sizes`."""
     dim, shape = existing_dim(input, dim, "unflatten", RuntimeError), input._layout.shape
+    if not len(sizes):
+        raise RuntimeError("unflatten: sizes must be non-empty")
     return reshaped(
         input, shape[:dim] + strides.resolve(as_shape(sizes), shape[dim]) + shape[dim + 1 :]
     )
@@ -159,13 +166,19 @@ def permute(input: Tensor, *order: Any, dims: Sequence[int] | None = None) -> Te
     return make_view(input, _PERMUTE, strides.pick, distinct_dims(given, ndim))
 
 
-@publish("function method", "transpose swapaxes swapdims")
+@publish("function method", "transpose swapdims")
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """Return a view with two dimensions swapped."""
     ndim = as_tensor_argument(input, "transpose")._layout.ndim
     a, b = wrap_dim(dim0, ndim), wrap_dim(dim1, ndim)
     order = [b if dim == a else a if dim == b else dim for dim in range(ndim)]
     return make_view(input, _TRANSPOSE, strides.pick, order)
+
+
+@public
+def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
+    """`transpose`, under NumPy's name."""
+    return transpose(input, axis0, axis1)
 
 
 @public
@@ -193,10 +206,17 @@ def matrix_transpose(self: Tensor) -> Tensor:
 
 @public
 @attribute(name="mH")
-@attribute(name="H")
 def adjoint(input: Tensor) -> Tensor:
     """The conjugate transpose of the last two dimensions: a view only if the tensor is real."""
-    return conj(matrix_transpose(input))
+    return conj(matrix_transpose(as_tensor_argument(input, "adjoint")))
+
+
+@attribute(name="H")
+def hermitian(self: Tensor) -> Tensor:
+    """The conjugate transpose of a matrix: a view only if it is real."""
+    if self._layout.ndim > 2:
+        raise RuntimeError("tensor.H is only supported on matrices. For batches, use tensor.mH")
+    return adjoint(self)
 
 
 @public
@@ -229,14 +249,47 @@ def squeeze(input: Tensor, dim: int | Sequence[int] | None = None, *more: int) -
         else distinct_dims((dim, *more) if more else dim, len(shape))
     )
     kept = [each for each, size in enumerate(shape) if size != 1 or each not in dims]
-    return make_view(input, _SQUEEZE if dim is None else _label("squeeze", 1), strides.pick, kept)
+    label = _SQUEEZE[0 if dim is None else 2 if more or isinstance(dim, Sequence) else 1]
+    return make_view(input, label, strides.pick, kept)
 
 
 @public
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
     """Return a view with a new dimension of size 1 at `dim`."""
     dim = wrap_dim(dim, as_tensor_argument(input, "unsqueeze")._layout.ndim + 1)
-    return make_view(input, _UNSQUEEZE, strides.sliced, [*[slice(None)] * dim, None])
+    return make_view(input, UNSQUEEZE, strides.sliced, [*[slice(None)] * dim, None])
+
+
+def _at_least(ndim: int, tensors: tuple[Any, ...]) -> Any:
+    def padded(tensor: Tensor) -> Tensor:
+        given = as_tensor_argument(tensor, f"atleast_{ndim}d")._layout.ndim
+        if not given:
+            return reshaped(tensor, (1,) * ndim)
+        for missing in range(given, ndim):
+            tensor = unsqueeze(tensor, 0 if missing == 1 else -1)
+        return tensor
+
+    if len(tensors) == 1 and not isinstance(tensors[0], tuple | list):
+        return padded(tensors[0])
+    return tuple(map(padded, tensors[0] if len(tensors) == 1 else tensors))
+
+
+@function
+def atleast_1d(*tensors: Any) -> Any:
+    """Return each tensor, or a view of it that has one dimension."""
+    return _at_least(1, tensors)
+
+
+@function
+def atleast_2d(*tensors: Any) -> Any:
+    """Return each tensor, or a view of it that has two dimensions. A vector becomes a row."""
+    return _at_least(2, tensors)
+
+
+@function
+def atleast_3d(*tensors: Any) -> Any:
+    """Return each tensor, or a view of it as (1, 1, 1), (1, n, 1) or (m, n, 1)."""
+    return _at_least(3, tensors)
 
 
 @method
@@ -248,7 +301,7 @@ def expand(self: Tensor, *sizes: Any, size: Sequence[int] | None = None) -> Tens
 @method
 def expand_as(self: Tensor, other: Tensor) -> Tensor:
     """`expand` to the shape of `other`."""
-    return expand(self, other.shape)
+    return expand(self, as_tensor_argument(other, "expand_as", "other").shape)
 
 
 @public
@@ -326,7 +379,8 @@ def as_strided(
     input: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
 ) -> Tensor:
     """Return a view of the storage with any sizes, strides and offset that fit inside it."""
-    size, stride, storage = as_shape(size), as_shape(stride), input._storage
+    storage = as_tensor_argument(input, "as_strided")._storage
+    size, stride = as_shape(size), as_shape(stride)
     start = input.storage_offset() if storage_offset is None else operator.index(storage_offset)
     if len(size) != len(stride) or min((start, *stride)) < 0:
         raise RuntimeError("as_strided needs one stride per size, and none of them negative")
