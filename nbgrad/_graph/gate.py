@@ -106,7 +106,8 @@ def recorded(
         old, frame = root.edge, root.layout
         region = region.shifted(target._pointer - root.pointer)
     if region.index is not None:
-        name = "IndexPutBackward0"
+        named = op.startswith(("index_", "scatter_", "masked_scatter_"))
+        name = f"{op.title().replace('_', '')}Backward0" if named else "IndexPutBackward0"
     elif region.layout is frame and not is_view(target):
         name = {"zero_": "ZeroBackward0", "fill_": "FillBackward2"}.get(op, "CopyBackwards")
     else:
