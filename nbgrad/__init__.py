@@ -2,9 +2,8 @@
 
 import math as _math
 
-from . import _ops, autograd, special, testing
+from . import _ops, autograd, nn, optim, special, testing
 from ._backend.cpu.threads import get_num_threads
-from ._backend.cpu.threads import set_pool_size as set_num_threads
 from ._core import dtypes as _dtypes
 from ._core.devices import device
 from ._core.dtypes import can_cast, dtype, get_default_dtype, promote_types, set_default_dtype

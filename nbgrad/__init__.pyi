@@ -1,0 +1,770 @@
+# Written by tools/write_stubs.py: run `make stubs` instead of editing it.
+# mypy: disable-error-code="misc, override"
+
+import builtins
+import numpy
+from builtins import bool as _bool
+from builtins import float as _float
+from builtins import int as _int
+from collections.abc import Sequence
+from nbgrad._core import dtypes
+from nbgrad._core.dtypes import Number
+from nbgrad._core.dtypes import dtype as _dtype
+from nbgrad._core.layout import Size as _Size
+from nbgrad._ops.axes import Dims
+from nbgrad._ops.extremes import MinMax
+from nbgrad._ops.generator import Generator as _Generator
+from nbgrad._ops.options import layout as _layout
+from nbgrad._ops.options import memory_format as _memory_format
+from nbgrad._ops.pieces import Sections
+from typing import Any
+
+BoolTensor: Any
+ByteTensor: Any
+CharTensor: Any
+DoubleTensor: Any
+FloatTensor: Any
+from nbgrad._ops.generator import Generator as Generator
+IntTensor: Any
+LongTensor: Any
+ShortTensor: Any
+from nbgrad._core.layout import Size as Size
+from nbgrad._graph.tensor import Tensor as Tensor
+def abs(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The absolute value."""
+def abs_(self: Tensor) -> Tensor:
+    """`abs`, in place. The absolute value."""
+def absolute(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The absolute value."""
+def absolute_(self: Tensor) -> Tensor:
+    """`abs`, in place. The absolute value."""
+def acos(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The inverse cosine."""
+def acos_(self: Tensor) -> Tensor:
+    """`acos`, in place. The inverse cosine."""
+def acosh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The inverse hyperbolic cosine."""
+def acosh_(self: Tensor) -> Tensor:
+    """`acosh`, in place. The inverse hyperbolic cosine."""
+def add(input: Tensor | Number, other: Tensor | Number, *, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
+    """`input + alpha * other`."""
+def addcdiv(input: Tensor | Number, tensor1: Tensor | Number, tensor2: Tensor | Number, *, value: Number = 1, out: Tensor | None = None) -> Tensor:
+    """`input + value * tensor1 / tensor2`."""
+def addcmul(input: Tensor | Number, tensor1: Tensor | Number, tensor2: Tensor | Number, *, value: Number = 1, out: Tensor | None = None) -> Tensor:
+    """`input + value * tensor1 * tensor2`."""
+def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: dtypes.Number = 1, alpha: dtypes.Number = 1, out: Tensor | None = None) -> Tensor:
+    """Return `beta * input + alpha * (mat1 @ mat2)`. If `beta` is 0, NaN in `input` is ignored."""
+def adjoint(input: Tensor) -> Tensor:
+    """The conjugate transpose of the last two dimensions: a view only if the tensor is real."""
+def all(input: Tensor, dim: Dims = None, keepdim: _bool = False, *, out: Tensor | None = None) -> Tensor:
+    """Return whether every element over `dim` is nonzero."""
+def allclose(input: Tensor, other: Tensor, rtol: _float = 1e-05, atol: _float = 1e-08, equal_nan: _bool = False) -> _bool:
+    """Return whether `isclose` holds for every element."""
+def amax(input: Tensor, dim: Dims = ..., keepdim: _bool = False, *, out: Tensor | None = None) -> Tensor:
+    """Return the largest elements over `dim`. Ties share the gradient."""
+def amin(input: Tensor, dim: Dims = ..., keepdim: _bool = False, *, out: Tensor | None = None) -> Tensor:
+    """Return the smallest elements over `dim`. Ties share the gradient."""
+def aminmax(input: Tensor, *, dim: _int | None = None, keepdim: _bool = False, out: Any = None) -> MinMax:
+    """Return `(min, max)` over `dim`."""
+def angle(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The angle in the complex plane, in radians."""
+def any(input: Tensor, dim: Dims = None, keepdim: _bool = False, *, out: Tensor | None = None) -> Tensor:
+    """Return whether some element over `dim` is nonzero."""
+def arange(start: Any = None, end: Any = None, step: Any = 1, *, out: Tensor | None = None, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
+    """Return the values from `start` (or 0) up to but without `end`, `step` apart."""
+def arccos(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The inverse cosine."""
+def arccos_(self: Tensor) -> Tensor:
+    """`acos`, in place. The inverse cosine."""
+def arccosh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The inverse hyperbolic cosine."""
+def arccosh_(self: Tensor) -> Tensor:
+    """`acosh`, in place. The inverse hyperbolic cosine."""
+def arcsin(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The inverse sine."""
+def arcsin_(self: Tensor) -> Tensor:
+    """`asin`, in place. The inverse sine."""
+def arcsinh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The inverse hyperbolic sine."""
+def arcsinh_(self: Tensor) -> Tensor:
+    """`asinh`, in place. The inverse hyperbolic sine."""
+def arctan(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The inverse tangent."""
+def arctan2(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """The angle of the point (`other`, `input`)."""
+def arctan_(self: Tensor) -> Tensor:
+    """`atan`, in place. The inverse tangent."""
+def arctanh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The inverse hyperbolic tangent."""
+def arctanh_(self: Tensor) -> Tensor:
+    """`atanh`, in place. The inverse hyperbolic tangent."""
+def argmax(input: Tensor, dim: _int | None = None, keepdim: _bool = False, *, out: Tensor | None = None) -> Tensor:
+    """Return the index of the first largest element along `dim`, or in the flattened tensor."""
+def argmin(input: Tensor, dim: _int | None = None, keepdim: _bool = False, *, out: Tensor | None = None) -> Tensor:
+    """Return the index of the first smallest element along `dim`, or in the flattened tensor."""
+def argwhere(input: Tensor) -> Tensor:
+    """Return the position of each nonzero element, as a row."""
+def as_strided(input: Tensor, size: Sequence[_int], stride: Sequence[_int], storage_offset: _int | None = None) -> Tensor:
+    """Return a view of the storage with any sizes, strides and offset that fit inside it."""
+def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
+    """Return `data` as a tensor, sharing its memory and keeping its history where possible."""
+def asarray(obj: Any, *, dtype: Any = None, device: Any = None, copy: _bool | None = None, requires_grad: _bool | None = None) -> Tensor:
+    """`as_tensor`, where `copy` can demand a copy or forbid one."""
+def asin(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The inverse sine."""
+def asin_(self: Tensor) -> Tensor:
+    """`asin`, in place. The inverse sine."""
+def asinh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The inverse hyperbolic sine."""
+def asinh_(self: Tensor) -> Tensor:
+    """`asinh`, in place. The inverse hyperbolic sine."""
+def atan(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The inverse tangent."""
+def atan2(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """The angle of the point (`other`, `input`)."""
+def atan_(self: Tensor) -> Tensor:
+    """`atan`, in place. The inverse tangent."""
+def atanh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The inverse hyperbolic tangent."""
+def atanh_(self: Tensor) -> Tensor:
+    """`atanh`, in place. The inverse hyperbolic tangent."""
+def atleast_1d(*tensors: Any) -> Any:
+    """Return each tensor, or a view of it that has one dimension."""
+def atleast_2d(*tensors: Any) -> Any:
+    """Return each tensor, or a view of it that has two dimensions. A vector becomes a row."""
+def atleast_3d(*tensors: Any) -> Any:
+    """Return each tensor, or a view of it as (1, 1, 1), (1, n, 1) or (m, n, 1)."""
+from nbgrad import autograd as autograd
+def bernoulli(input: Tensor, p: _float | None = None, *, generator: _Generator | None = None, out: Tensor | None = None) -> Tensor:
+    """Return ones and zeros like `input`, with the probabilities in `input` or else `p`."""
+def bitwise_and(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """The bits that are set in both."""
+def bitwise_left_shift(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Shift left by `other` bits."""
+def bitwise_not(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Flip every bit."""
+def bitwise_not_(self: Tensor) -> Tensor:
+    """`bitwise_not`, in place. Flip every bit."""
+def bitwise_or(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """The bits that are set in either."""
+def bitwise_right_shift(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Shift right by `other` bits, keeping the sign."""
+def bitwise_xor(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """The bits that are set in exactly one."""
+def bmm(input: Tensor, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the products of two equally long batches of matrices."""
+bool: _dtype
+def broadcast_shapes(*shapes: Sequence[_int] | _int) -> _Size:
+    """Return the shape that tensors of these shapes broadcast to."""
+def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
+    """Return views of the tensors, all with their broadcast shape."""
+def broadcast_to(input: Tensor, size: Sequence[_int]) -> Tensor:
+    """Return a view that repeats `input` to the shape `size`."""
+def can_cast(from_: _dtype, to: _dtype) -> builtins.bool:
+    """Whether a result of dtype `from_` may be written to a tensor of dtype `to`."""
+def cat(tensors: Sequence[Tensor], dim: _int = 0, *, out: Tensor | None = None, axis: _int | None = None) -> Tensor:
+    """Join tensors along an existing dimension. `axis` is another name for `dim`."""
+cdouble: _dtype
+def ceil(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Round up."""
+def ceil_(self: Tensor) -> Tensor:
+    """`ceil`, in place. Round up."""
+def celu(input: Tensor, alpha: Number = 1.0, *, out: Tensor | None = None) -> Tensor:
+    """`input` above zero, and `alpha * (exp(input / alpha) - 1)` below."""
+def celu_(self: Tensor, alpha: Number = 1.0) -> Tensor:
+    """`celu`, in place. `input` above zero, and `alpha * (exp(input / alpha) - 1)` below."""
+cfloat: _dtype
+channels_last: _memory_format
+channels_last_3d: _memory_format
+def chunk(input: Tensor, chunks: _int, dim: _int = 0) -> tuple[Tensor, ...]:
+    """Return views of at most `chunks` pieces along `dim`, all but the last of one size."""
+def clamp(input: Tensor, min: Tensor | Number | None = None, max: Tensor | Number | None = None, *, out: Tensor | None = None) -> Tensor:
+    """Limit each element to the range from `min` to `max`. Where they cross, `max` wins."""
+def clamp_(self: Tensor, min: Tensor | Number | None = None, max: Tensor | Number | None = None) -> Tensor:
+    """`clamp`, in place. Limit each element to the range from `min` to `max`. Where they cross, `max` wins."""
+def clamp_max(input: Tensor | Number, max: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Lower each element to at most `max`."""
+def clamp_max_(self: Tensor, max: Tensor | Number) -> Tensor:
+    """`clamp_max`, in place. Lower each element to at most `max`."""
+def clamp_min(input: Tensor | Number, min: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Raise each element to at least `min`."""
+def clamp_min_(self: Tensor, min: Tensor | Number) -> Tensor:
+    """`clamp_min`, in place. Raise each element to at least `min`."""
+def clip(input: Tensor, min: Tensor | Number | None = None, max: Tensor | Number | None = None, *, out: Tensor | None = None) -> Tensor:
+    """Limit each element to the range from `min` to `max`. Where they cross, `max` wins."""
+def clip_(self: Tensor, min: Tensor | Number | None = None, max: Tensor | Number | None = None) -> Tensor:
+    """`clamp`, in place. Limit each element to the range from `min` to `max`. Where they cross, `max` wins."""
+def clone(input: Tensor, *, memory_format: _memory_format | None = None) -> Tensor:
+    """Return a differentiable copy."""
+def complex(real: Tensor | Number, imag: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """A complex tensor from its real and imaginary parts."""
+complex128: _dtype
+complex64: _dtype
+def concat(tensors: Sequence[Tensor], dim: _int = 0, *, out: Tensor | None = None, axis: _int | None = None) -> Tensor:
+    """Join tensors along an existing dimension. `axis` is another name for `dim`."""
+def concatenate(tensors: Sequence[Tensor], dim: _int = 0, *, out: Tensor | None = None, axis: _int | None = None) -> Tensor:
+    """Join tensors along an existing dimension. `axis` is another name for `dim`."""
+def conj(input: Tensor) -> Tensor:
+    """Return the complex conjugate as a new tensor, or a real tensor itself."""
+def conj_physical(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The complex conjugate, as a new tensor."""
+def conj_physical_(self: Tensor) -> Tensor:
+    """`conj_physical`, in place. The complex conjugate, as a new tensor."""
+contiguous_format: _memory_format
+def copysign(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """The magnitude of `input` with the sign of `other`."""
+def cos(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The cosine."""
+def cos_(self: Tensor) -> Tensor:
+    """`cos`, in place. The cosine."""
+def cosh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The hyperbolic cosine."""
+def cosh_(self: Tensor) -> Tensor:
+    """`cosh`, in place. The hyperbolic cosine."""
+def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
+    """Return how many elements over `dim` are nonzero."""
+default_generator: _Generator
+def deg2rad(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Convert degrees to radians."""
+def deg2rad_(self: Tensor) -> Tensor:
+    """`deg2rad`, in place. Convert degrees to radians."""
+def detach(input: Tensor) -> Tensor:
+    """Return the same memory without history. Writes to it are checked like any other."""
+def detach_(input: Tensor) -> Tensor:
+    """Drop this tensor's history."""
+from nbgrad._core.devices import device as device
+def diagonal(input: Tensor, offset: _int = 0, dim1: _int = 0, dim2: _int = 1) -> Tensor:
+    """Return a view of the diagonal of two dimensions, as a new last dimension."""
+def digamma(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The derivative of `lgamma`."""
+def digamma_(self: Tensor) -> Tensor:
+    """`digamma`, in place. The derivative of `lgamma`."""
+def div(input: Tensor | Number, other: Tensor | Number, *, rounding_mode: str | None = None, out: Tensor | None = None) -> Tensor:
+    """`input / other`, rounded if `rounding_mode` is "trunc" or "floor"."""
+def divide(input: Tensor | Number, other: Tensor | Number, *, rounding_mode: str | None = None, out: Tensor | None = None) -> Tensor:
+    """`input / other`, rounded if `rounding_mode` is "trunc" or "floor"."""
+def dot(input: Tensor, tensor: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the inner product of two vectors. Neither is conjugated."""
+double: _dtype
+def dsplit(input: Tensor, indices_or_sections: Sections) -> tuple[Tensor, ...]:
+    """`tensor_split` along the third dimension. A number of pieces must divide it."""
+from nbgrad._core.dtypes import dtype as dtype
+e: _float
+def empty(*size: Any, out: Tensor | None = None, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
+    """Return a tensor whose elements are unset."""
+def empty_like(input: Tensor, *, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
+    """`empty`, with the shape, dtype and order in memory of `input`."""
+def empty_strided(size: Sequence[_int], stride: Sequence[_int], *, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
+    """Return a tensor with these strides, whose elements are unset."""
+from nbgrad.autograd.grad_mode import enable_grad as enable_grad
+def eq(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Whether `input` equals `other`."""
+def equal(input: Tensor, other: Tensor) -> _bool:
+    """Return whether both have the same shape and the same values. NaN equals nothing."""
+def erf(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The error function."""
+def erf_(self: Tensor) -> Tensor:
+    """`erf`, in place. The error function."""
+def erfc(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`1 - erf(input)`, accurate for large inputs."""
+def erfc_(self: Tensor) -> Tensor:
+    """`erfc`, in place. `1 - erf(input)`, accurate for large inputs."""
+def erfinv(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The inverse of `erf`."""
+def erfinv_(self: Tensor) -> Tensor:
+    """`erfinv`, in place. The inverse of `erf`."""
+def exp(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """e to the power of `input`."""
+def exp2(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """2 to the power of `input`."""
+def exp2_(self: Tensor) -> Tensor:
+    """`exp2`, in place. 2 to the power of `input`."""
+def exp_(self: Tensor) -> Tensor:
+    """`exp`, in place. e to the power of `input`."""
+def expm1(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`exp(input) - 1`, accurate near zero."""
+def expm1_(self: Tensor) -> Tensor:
+    """`expm1`, in place. `exp(input) - 1`, accurate near zero."""
+def eye(n: _int, m: _int | None = None, *, out: Tensor | None = None, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
+    """Return an `n` by `m` matrix with ones on the diagonal and zeros elsewhere."""
+from nbgrad._ops.type_info import finfo as finfo
+def fix(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Round towards zero."""
+def fix_(self: Tensor) -> Tensor:
+    """`trunc`, in place. Round towards zero."""
+def flatten(input: Tensor, start_dim: _int = 0, end_dim: _int = -1) -> Tensor:
+    """Merge the dimensions from `start_dim` to `end_dim` into one, as `reshape` would."""
+float: _dtype
+float32: _dtype
+float64: _dtype
+def float_power(input: Tensor | Number, exponent: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """`input` to the power of `exponent`, in double precision."""
+def floor(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Round down."""
+def floor_(self: Tensor) -> Tensor:
+    """`floor`, in place. Round down."""
+def floor_divide(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """`input / other`, rounded down as Python's `//` does."""
+def fmax(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """The larger of each pair, ignoring NaN."""
+def fmin(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """The smaller of each pair, ignoring NaN."""
+def fmod(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """The remainder with the sign of `input`, as C's `fmod` gives."""
+def frac(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The fractional part, with the sign of `input`."""
+def frac_(self: Tensor) -> Tensor:
+    """`frac`, in place. The fractional part, with the sign of `input`."""
+def from_numpy(ndarray: numpy.ndarray) -> Tensor:
+    """Return a tensor on the array's own memory. It is read-only if the array is."""
+def full(size: Sequence[_int], fill_value: dtypes.Number | Tensor, *, out: Tensor | None = None, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
+    """Return a tensor filled with `fill_value`, whose type decides the default dtype."""
+def full_like(input: Tensor, fill_value: dtypes.Number | Tensor, *, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
+    """`full`, with the shape, dtype and order in memory of `input`."""
+def gather(input: Tensor, dim: _int, index: Tensor, *, sparse_grad: _bool = False, out: Tensor | None = None) -> Tensor:
+    """Return, for each position of `index`, the element that it picks along `dim`."""
+def gcd(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """The greatest common divisor."""
+def gcd_(self: Tensor, other: Tensor | Number) -> Tensor:
+    """`gcd`, in place. The greatest common divisor."""
+def ge(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Whether `input` is at least `other`."""
+def ger(input: Tensor, vec2: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the matrix of products of two vectors' elements."""
+def get_default_dtype() -> _dtype:
+    """Return the dtype that Python floats and most constructors give."""
+def get_num_threads() -> _int:
+    """Return how many threads an op on a large tensor uses."""
+def get_rng_state() -> Tensor:
+    """Return the state of the default generator."""
+def greater(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Whether `input` is greater than `other`."""
+def greater_equal(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Whether `input` is at least `other`."""
+def gt(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Whether `input` is greater than `other`."""
+def hardshrink(input: Tensor, lambd: Number = 0.5, *, out: Tensor | None = None) -> Tensor:
+    """Zero the elements within `lambd` of zero."""
+def heaviside(input: Tensor | Number, values: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """0 below zero, `values` at zero, and 1 above."""
+def hsplit(input: Tensor, indices_or_sections: Sections) -> tuple[Tensor, ...]:
+    """`tensor_split` along the columns, or along a vector. A number of pieces must divide them."""
+def hypot(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """`sqrt(input ** 2 + other ** 2)`, without overflow."""
+def i0(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The modified Bessel function of the first kind, of order 0."""
+def i0_(self: Tensor) -> Tensor:
+    """`i0`, in place. The modified Bessel function of the first kind, of order 0."""
+from nbgrad._ops.type_info import iinfo as iinfo
+def imag(input: Tensor) -> Tensor:
+    """A view of the imaginary parts."""
+def index_add(self: Tensor, dim: _int, index: Tensor, source: Tensor, *, alpha: Number = 1) -> Tensor:
+    """`index_add_`, on a copy. Add `alpha` times the slices of `source` at the positions along `dim` that `index` lists."""
+def index_copy(self: Tensor, dim: _int, index: Tensor, source: Tensor) -> Tensor:
+    """`index_copy_`, on a copy. Copy the slices of `source` to the positions along `dim` that `index` lists."""
+def index_fill(self: Tensor, dim: _int, index: Tensor, value: Tensor | Number) -> Tensor:
+    """`index_fill_`, on a copy. Fill the slices along `dim` that `index` lists."""
+def index_put(input: Tensor, indices: tuple[Tensor, ...], values: Tensor, accumulate: _bool = False) -> Tensor:
+    """`index_put_`, on a copy. `input[indices] = values`, or with `accumulate`, add them, once for each repeat."""
+def index_put_(input: Tensor, indices: tuple[Tensor, ...], values: Tensor, accumulate: _bool = False) -> Tensor:
+    """`input[indices] = values`, or with `accumulate`, add them, once for each repeat."""
+def index_select(input: Tensor, dim: _int, index: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the slices along `dim` that `index` lists."""
+inf: _float
+from nbgrad.autograd.grad_mode import inference_mode as inference_mode
+def initial_seed() -> _int:
+    """Return the seed of the default generator."""
+int: _dtype
+int16: _dtype
+int32: _dtype
+int64: _dtype
+int8: _dtype
+def is_anomaly_enabled() -> _bool:
+    """Return whether this thread is inside `detect_anomaly`."""
+def is_complex(input: Tensor) -> _bool:
+    """Return whether the dtype is complex."""
+def is_conj(input: Tensor) -> _bool:
+    """Return False: conjugation and negation are never left pending."""
+def is_floating_point(input: Tensor) -> _bool:
+    """Return whether the dtype is float32 or float64."""
+def is_grad_enabled() -> _bool:
+    """Return whether this thread records ops."""
+def is_inference_mode_enabled() -> _bool:
+    """Return whether this thread is inside `inference_mode`."""
+def is_neg(input: Tensor) -> _bool:
+    """Return False: conjugation and negation are never left pending."""
+def is_nonzero(input: Tensor) -> _bool:
+    """Return whether the only element is not zero."""
+def is_signed(input: Tensor) -> _bool:
+    """Return whether the dtype has negative values."""
+def is_tensor(obj: object) -> _bool:
+    """Return whether `obj` is a tensor."""
+def isclose(input: Tensor | Number, other: Tensor | Number, rtol: Number = 1e-05, atol: Number = 1e-08, equal_nan: _bool = False, *, out: Tensor | None = None) -> Tensor:
+    """Whether `input` is within `atol + rtol * abs(other)` of `other`."""
+def isfinite(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Whether each element is neither infinite nor NaN."""
+def isinf(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Whether each element is infinite."""
+def isnan(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Whether each element is NaN."""
+def isneginf(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Whether each element is negative infinity."""
+def isposinf(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Whether each element is positive infinity."""
+def isreal(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Whether each element has no imaginary part."""
+from nbgrad._ops.options import layout as layout
+def lcm(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """The least common multiple."""
+def lcm_(self: Tensor, other: Tensor | Number) -> Tensor:
+    """`lcm`, in place. The least common multiple."""
+def ldexp(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """`input * 2 ** other`."""
+def ldexp_(self: Tensor, other: Tensor | Number) -> Tensor:
+    """`ldexp`, in place. `input * 2 ** other`."""
+def le(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Whether `input` is at most `other`."""
+def lerp(input: Tensor | Number, end: Tensor | Number, weight: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """`input + weight * (end - input)`, exact at both ends."""
+def less(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Whether `input` is less than `other`."""
+def less_equal(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Whether `input` is at most `other`."""
+def lgamma(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The logarithm of the absolute value of the gamma function."""
+def lgamma_(self: Tensor) -> Tensor:
+    """`lgamma`, in place. The logarithm of the absolute value of the gamma function."""
+def linspace(start: Any, end: Any, steps: _int, *, out: Tensor | None = None, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
+    """Return `steps` evenly spaced values from `start` to `end`, both included."""
+def log(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The natural logarithm."""
+def log10(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The logarithm to base 10."""
+def log10_(self: Tensor) -> Tensor:
+    """`log10`, in place. The logarithm to base 10."""
+def log1p(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`log(1 + input)`, accurate near zero."""
+def log1p_(self: Tensor) -> Tensor:
+    """`log1p`, in place. `log(1 + input)`, accurate near zero."""
+def log2(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The logarithm to base 2."""
+def log2_(self: Tensor) -> Tensor:
+    """`log2`, in place. The logarithm to base 2."""
+def log_(self: Tensor) -> Tensor:
+    """`log`, in place. The natural logarithm."""
+def log_softmax(input: Tensor, dim: _int, dtype: dtypes.dtype | None = None, *, out: Tensor | None = None) -> Tensor:
+    """Return the logarithm of `softmax`, without underflow."""
+def logaddexp(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """`log(exp(input) + exp(other))`, without overflow."""
+def logaddexp2(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """`log2(2 ** input + 2 ** other)`, without overflow."""
+def logical_and(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Whether both are nonzero."""
+def logical_not(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Whether each element is zero."""
+def logical_not_(self: Tensor) -> Tensor:
+    """`logical_not`, in place. Whether each element is zero."""
+def logical_or(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Whether either is nonzero."""
+def logical_xor(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Whether exactly one is nonzero."""
+def logit(input: Tensor, eps: Number | None = None, *, out: Tensor | None = None) -> Tensor:
+    """The inverse of `sigmoid`, after clamping to `[eps, 1 - eps]` if `eps` is given."""
+def logit_(self: Tensor, eps: Number | None = None) -> Tensor:
+    """`logit`, in place. The inverse of `sigmoid`, after clamping to `[eps, 1 - eps]` if `eps` is given."""
+def logspace(start: Any, end: Any, steps: _int, base: _float = 10.0, *, out: Tensor | None = None, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
+    """Return `base` to the power of `linspace(start, end, steps)`."""
+long: _dtype
+def lt(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Whether `input` is less than `other`."""
+def manual_seed(seed: _int) -> _Generator:
+    """Restart the default generator from `seed`, and return it."""
+def masked_fill(input: Tensor, mask: Tensor, value: Tensor | Number) -> Tensor:
+    """Return a copy with `value` where `mask` is true."""
+def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    """`masked_scatter_`, on a copy that is broadcast with `mask`."""
+def masked_select(input: Tensor, mask: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the elements where `mask` is true, in one dimension."""
+def matmul(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the matrix product. Leading dimensions broadcast, and a 1-D operand is a vector."""
+def max(input: Tensor, dim: _int | Tensor | None = None, keepdim: _bool = False, *, other: Tensor | None = None, out: Any = None) -> Any:
+    """Return the largest element, `(values, indices)` along `dim`, or `maximum` of two tensors.
+
+    Ties share the gradient, except along a `dim`, where the first takes it all.
+    """
+def maximum(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """The larger of each pair. NaN wins, and a tie shares the gradient."""
+def mean(input: Tensor, dim: Dims = None, keepdim: _bool = False, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
+    """Return the mean over `dim`. The mean of no elements is NaN."""
+from nbgrad._ops.options import memory_format as memory_format
+def min(input: Tensor, dim: _int | Tensor | None = None, keepdim: _bool = False, *, other: Tensor | None = None, out: Any = None) -> Any:
+    """Return the smallest element, `(values, indices)` along `dim`, or `minimum` of two tensors.
+
+    Ties share the gradient, except along a `dim`, where the first takes it all.
+    """
+def minimum(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """The smaller of each pair. NaN wins, and a tie shares the gradient."""
+def mm(input: Tensor, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the product of two matrices."""
+def moveaxis(input: Tensor, source: _int | Sequence[_int], destination: _int | Sequence[_int]) -> Tensor:
+    """Return a view with the dimensions `source` moved to `destination`."""
+def movedim(input: Tensor, source: _int | Sequence[_int], destination: _int | Sequence[_int]) -> Tensor:
+    """Return a view with the dimensions `source` moved to `destination`."""
+def mul(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """`input * other`."""
+def multinomial(input: Tensor, num_samples: _int, replacement: _bool = False, *, generator: _Generator | None = None, out: Tensor | None = None) -> Tensor:
+    """Return indices into each row of `input`, drawn in proportion to its entries."""
+def multiply(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """`input * other`."""
+def mv(input: Tensor, vec: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the product of a matrix and a vector."""
+def mvlgamma(input: Tensor | Number, p: _int, *, out: Tensor | None = None) -> Tensor:
+    """The logarithm of the gamma function of dimension `p`."""
+def mvlgamma_(self: Tensor, p: _int) -> Tensor:
+    """`mvlgamma`, in place. The logarithm of the gamma function of dimension `p`."""
+nan: _float
+def nan_to_num(input: Tensor, nan: Number | None = 0.0, posinf: Number | None = None, neginf: Number | None = None, *, out: Tensor | None = None) -> Tensor:
+    """Replace NaN and infinities, by default with 0 and the largest finite numbers."""
+def nan_to_num_(self: Tensor, nan: Number | None = 0.0, posinf: Number | None = None, neginf: Number | None = None) -> Tensor:
+    """`nan_to_num`, in place. Replace NaN and infinities, by default with 0 and the largest finite numbers."""
+def nanmean(input: Tensor, dim: Dims = None, keepdim: _bool = False, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
+    """Return the mean over `dim` of the elements that are not NaN."""
+def nansum(input: Tensor, dim: Dims = None, keepdim: _bool = False, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
+    """Return the sum over `dim` of the elements that are not NaN."""
+def narrow(input: Tensor, dim: _int, start: _int | Tensor, length: _int) -> Tensor:
+    """Return a view of `length` entries along `dim`, beginning at `start`."""
+def ne(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Whether `input` differs from `other`."""
+def neg(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`-input`."""
+def neg_(self: Tensor) -> Tensor:
+    """`neg`, in place. `-input`."""
+def negative(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`-input`."""
+def negative_(self: Tensor) -> Tensor:
+    """`neg`, in place. `-input`."""
+newaxis: None
+def nextafter(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """The floating-point number next to `input`, in the direction of `other`."""
+from nbgrad import nn as nn
+from nbgrad.autograd.grad_mode import no_grad as no_grad
+def nonzero(input: Tensor, *, as_tuple: _bool = False) -> Any:
+    """Return the positions of the nonzero elements: one row each, or one tensor per dimension."""
+def normal(mean: Tensor | _float = 0.0, std: Tensor | _float = 1.0, size: Sequence[_int] | None = None, *, generator: _Generator | None = None, out: Tensor | None = None, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
+    """Return normal values, of the shape that `mean` and `std` broadcast to or else of `size`."""
+def not_equal(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Whether `input` differs from `other`."""
+def numel(input: Tensor) -> _int:
+    """Return the number of elements."""
+def ones(*size: Any, out: Tensor | None = None, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
+    """Return a tensor of ones."""
+def ones_like(input: Tensor, *, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
+    """`ones`, with the shape, dtype and order in memory of `input`."""
+from nbgrad import optim as optim
+def outer(input: Tensor, vec2: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the matrix of products of two vectors' elements."""
+def permute(input: Tensor, *order: Any, dims: Sequence[_int] | None = None) -> Tensor:
+    """Return a view with the dimensions in another order."""
+pi: _float
+def polar(abs: Tensor | Number, angle: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """A complex tensor from its magnitude and angle."""
+def polygamma(n: _int, input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The `n`-th derivative of `digamma`."""
+def positive(input: Tensor) -> Tensor:
+    """Return `input` itself, which must not be bool."""
+def pow(input: Tensor | Number, exponent: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """`input` to the power of `exponent`."""
+preserve_format: _memory_format
+def prod(input: Tensor, dim: _int | None = None, keepdim: _bool = False, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
+    """Return the product over `dim`. Integers and bools give int64."""
+def promote_types(type1: _dtype, type2: _dtype) -> _dtype:
+    """Return the smallest dtype whose kind and size suit both."""
+def rad2deg(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Convert radians to degrees."""
+def rad2deg_(self: Tensor) -> Tensor:
+    """`rad2deg`, in place. Convert radians to degrees."""
+def rand(*size: Any, generator: _Generator | None = None, out: Tensor | None = None, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
+    """Return values that are uniform on [0, 1)."""
+def rand_like(input: Tensor, *, generator: _Generator | None = None, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
+    """`rand`, with the shape, dtype and order in memory of `input`."""
+def randint(low: Any = None, high: Any = None, size: Any = None, *, generator: _Generator | None = None, out: Tensor | None = None, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
+    """Return integers that are uniform from `low` (or 0) up to but without `high`."""
+def randint_like(input: Tensor, low: Any = None, high: Any = None, *, generator: _Generator | None = None, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
+    """`randint`, with the shape, dtype and order in memory of `input`."""
+def randn(*size: Any, generator: _Generator | None = None, out: Tensor | None = None, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
+    """Return normal values with mean 0 and variance 1."""
+def randn_like(input: Tensor, *, generator: _Generator | None = None, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
+    """`randn`, with the shape, dtype and order in memory of `input`."""
+def randperm(n: _int, *, generator: _Generator | None = None, out: Tensor | None = None, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
+    """Return the integers from 0 to `n - 1` in a random order."""
+def ravel(input: Tensor) -> Tensor:
+    """Return the elements in one contiguous dimension."""
+def real(input: Tensor) -> Tensor:
+    """A view of the real parts, or a real tensor itself."""
+def reciprocal(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`1 / input`."""
+def reciprocal_(self: Tensor) -> Tensor:
+    """`reciprocal`, in place. `1 / input`."""
+def relu(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`max(input, 0)`."""
+def relu_(self: Tensor) -> Tensor:
+    """`relu`, in place. `max(input, 0)`."""
+def remainder(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """The remainder with the sign of `other`, as Python's `%` gives."""
+def reshape(input: Tensor, *sizes: Any, shape: Sequence[_int] | None = None) -> Tensor:
+    """Return the elements in another shape: a view if the strides allow, and otherwise a copy."""
+def resolve_conj(input: Tensor) -> Tensor:
+    """Return `input`: conjugation and negation are never left pending."""
+def resolve_neg(input: Tensor) -> Tensor:
+    """Return `input`: conjugation and negation are never left pending."""
+def result_type(tensor: Tensor | dtypes.Number, other: Tensor | dtypes.Number) -> dtypes.dtype:
+    """Return the dtype of arithmetic on two tensors or numbers."""
+def round(input: Tensor, *, decimals: _int = 0, out: Tensor | None = None) -> Tensor:
+    """Round to `decimals` places, with halves going to the even neighbour."""
+def round_(self: Tensor, *, decimals: _int = 0) -> Tensor:
+    """`round`, in place. Round to `decimals` places, with halves going to the even neighbour."""
+def rsqrt(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`1 / sqrt(input)`."""
+def rsqrt_(self: Tensor) -> Tensor:
+    """`rsqrt`, in place. `1 / sqrt(input)`."""
+def rsub(input: Tensor | Number, other: Tensor | Number, *, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
+    """`other - alpha * input`."""
+def scalar_tensor(s: dtypes.Number, *, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
+    """Return a 0-d tensor, of the default dtype unless another is given."""
+def scatter(self: Tensor, dim: _int, index: Tensor, src: Tensor | Number | None = None, *, value: Number | None = None, reduce: str | None = None) -> Tensor:
+    """`scatter_`, on a copy. Write each element of `src` where `index` says along `dim`. The last one written wins."""
+def scatter_add(self: Tensor, dim: _int, index: Tensor, src: Tensor) -> Tensor:
+    """`scatter_add_`, on a copy. Add each element of `src` where `index` says along `dim`."""
+def seed() -> _int:
+    """Restart the default generator from an unpredictable seed, and return the seed."""
+def select(input: Tensor, dim: _int, index: _int) -> Tensor:
+    """Return a view of position `index` along `dim`, without that dimension."""
+def selu(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`elu`, scaled to keep the mean and variance of activations."""
+def selu_(self: Tensor) -> Tensor:
+    """`selu`, in place. `elu`, scaled to keep the mean and variance of activations."""
+def set_default_dtype(d: _dtype | type) -> None:
+    """Make `float32` or `float64` the default floating-point dtype."""
+from nbgrad.autograd.grad_mode import set_grad_enabled as set_grad_enabled
+def set_num_threads(count: _int) -> None:
+    """Use `count` threads for large tensors, in nbgrad's kernels and in NumPy's BLAS."""
+def set_printoptions(precision: _int | None = None, threshold: _float | None = None, edgeitems: _int | None = None, linewidth: _int | None = None, profile: str | None = None, sci_mode: _bool | None = None) -> None:
+    """Choose how tensors print.
+
+    A tensor with more than `threshold` elements shows only `edgeitems` at each end of each
+    dimension. `profile` is "default", "short" or "full"; the other arguments override it.
+    """
+def set_rng_state(new_state: Tensor) -> None:
+    """Put the default generator back in a state from `get_rng_state`."""
+def sgn(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`input / abs(input)`, and 0 at 0."""
+def sgn_(self: Tensor) -> Tensor:
+    """`sgn`, in place. `input / abs(input)`, and 0 at 0."""
+short: _dtype
+def sigmoid(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`1 / (1 + exp(-input))`."""
+def sigmoid_(self: Tensor) -> Tensor:
+    """`sigmoid`, in place. `1 / (1 + exp(-input))`."""
+def sign(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """-1, 0 or 1. NaN gives 0."""
+def sign_(self: Tensor) -> Tensor:
+    """`sign`, in place. -1, 0 or 1. NaN gives 0."""
+def signbit(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Whether the sign bit is set, as it is in -0.0."""
+def sin(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The sine."""
+def sin_(self: Tensor) -> Tensor:
+    """`sin`, in place. The sine."""
+def sinc(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`sin(pi * input) / (pi * input)`, and 1 at 0."""
+def sinc_(self: Tensor) -> Tensor:
+    """`sinc`, in place. `sin(pi * input) / (pi * input)`, and 1 at 0."""
+def sinh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The hyperbolic sine."""
+def sinh_(self: Tensor) -> Tensor:
+    """`sinh`, in place. The hyperbolic sine."""
+def softmax(input: Tensor, dim: _int, dtype: dtypes.dtype | None = None, *, out: Tensor | None = None) -> Tensor:
+    """Return `exp(input)`, scaled to sum to 1 along `dim`. A row that is all -inf gives NaN."""
+from nbgrad import special as special
+def split(tensor: Tensor, split_size_or_sections: _int | Sequence[_int], dim: _int = 0) -> tuple[Tensor, ...]:
+    """Return views of consecutive pieces along `dim`, of one size or of the given sizes."""
+def split_with_sizes(input: Tensor, split_sizes: Sequence[_int], dim: _int = 0) -> tuple[Tensor, ...]:
+    """Return views of consecutive pieces along `dim`, of the given sizes."""
+def sqrt(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The square root."""
+def sqrt_(self: Tensor) -> Tensor:
+    """`sqrt`, in place. The square root."""
+def square(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`input * input`."""
+def square_(self: Tensor) -> Tensor:
+    """`square`, in place. `input * input`."""
+def squeeze(input: Tensor, dim: _int | Sequence[_int] | None = None, *more: _int) -> Tensor:
+    """Return a view without the dimensions of size 1, or without those of them in `dim`."""
+def stack(tensors: Sequence[Tensor], dim: _int = 0, *, out: Tensor | None = None, axis: _int | None = None) -> Tensor:
+    """Join tensors of one shape along a new dimension. `axis` is another name for `dim`."""
+strided: _layout
+def sub(input: Tensor | Number, other: Tensor | Number, *, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
+    """`input - alpha * other`."""
+def subtract(input: Tensor | Number, other: Tensor | Number, *, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
+    """`input - alpha * other`."""
+def sum(input: Tensor, dim: Dims = None, keepdim: _bool = False, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
+    """Return the sum over `dim`, accumulated in 64 bits. Integers and bools give int64."""
+def swapaxes(input: Tensor, axis0: _int, axis1: _int) -> Tensor:
+    """`transpose`, under NumPy's name."""
+def swapdims(input: Tensor, dim0: _int, dim1: _int) -> Tensor:
+    """Return a view with two dimensions swapped."""
+def t(input: Tensor) -> Tensor:
+    """Return the transpose of a matrix, as a view."""
+def take(input: Tensor, index: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the elements at `index`, counted as if `input` were flat."""
+def take_along_dim(input: Tensor, indices: Tensor, dim: _int | None = None, *, out: Tensor | None = None) -> Tensor:
+    """`gather`, with the other dimensions broadcast. Without `dim`, both are flattened."""
+def tan(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The tangent."""
+def tan_(self: Tensor) -> Tensor:
+    """`tan`, in place. The tangent."""
+def tanh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The hyperbolic tangent."""
+def tanh_(self: Tensor) -> Tensor:
+    """`tanh`, in place. The hyperbolic tangent."""
+def tensor(data: Any, *, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
+    """Return a copy, without history, of a number, nested sequences, an array or a tensor."""
+def tensor_split(input: Tensor, indices_or_sections: Sections, dim: _int = 0) -> tuple[Tensor, ...]:
+    """Return views of exactly this many near-equal pieces along `dim`, or cut at these indices."""
+from nbgrad import testing as testing
+def threshold(input: Tensor | Number, threshold: Number, value: Number, *, out: Tensor | None = None) -> Tensor:
+    """`input` above `threshold`, and `value` elsewhere."""
+def threshold_(self: Tensor, threshold: Number, value: Number) -> Tensor:
+    """`threshold`, in place. `input` above `threshold`, and `value` elsewhere."""
+def transpose(input: Tensor, dim0: _int, dim1: _int) -> Tensor:
+    """Return a view with two dimensions swapped."""
+def true_divide(input: Tensor | Number, other: Tensor | Number, *, rounding_mode: str | None = None, out: Tensor | None = None) -> Tensor:
+    """`input / other`, rounded if `rounding_mode` is "trunc" or "floor"."""
+def trunc(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Round towards zero."""
+def trunc_(self: Tensor) -> Tensor:
+    """`trunc`, in place. Round towards zero."""
+uint8: _dtype
+def unbind(input: Tensor, dim: _int = 0) -> tuple[Tensor, ...]:
+    """Return a view of each position along `dim`."""
+def unflatten(input: Tensor, dim: _int, sizes: Sequence[_int]) -> Tensor:
+    """Return a view with `dim` split into `sizes`."""
+def unsqueeze(input: Tensor, dim: _int) -> Tensor:
+    """Return a view with a new dimension of size 1 at `dim`."""
+def view_as_complex(input: Tensor) -> Tensor:
+    """Return a view of a last dimension of two real elements as complex ones."""
+def view_as_real(input: Tensor) -> Tensor:
+    """Return a view of complex elements as a last dimension of two real ones."""
+def vsplit(input: Tensor, indices_or_sections: Sections) -> tuple[Tensor, ...]:
+    """`tensor_split` along the rows. A number of pieces must divide them."""
+def where(condition: Tensor, input: Tensor | Number | None = None, other: Tensor | Number | None = None, *, out: Tensor | None = None) -> Any:
+    """Return `input` where `condition` holds and `other` elsewhere; or, alone, where it holds."""
+def xlogy(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """`input * log(other)`, and 0 where `input` is 0."""
+def xlogy_(self: Tensor, other: Tensor | Number) -> Tensor:
+    """`xlogy`, in place. `input * log(other)`, and 0 where `input` is 0."""
+def zeros(*size: Any, out: Tensor | None = None, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
+    """Return a tensor of zeros."""
+def zeros_like(input: Tensor, *, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
+    """`zeros`, with the shape, dtype and order in memory of `input`."""
+__version__: str

@@ -1,0 +1,1 @@
+"""The definitions of the modules that `nbgrad.nn` exports."""

@@ -1,0 +1,145 @@
+# Written by tools/write_stubs.py: run `make stubs` instead of editing it.
+# mypy: disable-error-code="misc, override"
+
+from nbgrad._core.dtypes import Number
+from nbgrad._graph.tensor import Tensor
+from nbgrad.nn.modules.module import Module
+
+class CELU(Module):
+    """`input` above zero, and `alpha * (exp(input / alpha) - 1)` below."""
+    def __init__(self, alpha: Number = 1.0, inplace: bool = False) -> None:
+        ...
+    def forward(self, input: Tensor) -> Tensor:
+        """Apply the function."""
+class ELU(Module):
+    """`input` above zero, and `alpha * (exp(input) - 1)` below."""
+    def __init__(self, alpha: Number = 1.0, inplace: bool = False) -> None:
+        ...
+    def forward(self, input: Tensor) -> Tensor:
+        """Apply the function."""
+class GELU(Module):
+    """`input` times the normal distribution function, or its "tanh" approximation."""
+    def __init__(self, approximate: str = 'none', inplace: bool = False) -> None:
+        ...
+    def forward(self, input: Tensor) -> Tensor:
+        """Apply the function."""
+class Hardshrink(Module):
+    """Zero the elements within `lambd` of zero."""
+    def __init__(self, lambd: Number = 0.5, inplace: bool = False) -> None:
+        ...
+    def forward(self, input: Tensor) -> Tensor:
+        """Apply the function."""
+class Hardsigmoid(Module):
+    """A line from 0 at -3 to 1 at 3, and flat outside."""
+    def __init__(self, inplace: bool = False) -> None:
+        ...
+    def forward(self, input: Tensor) -> Tensor:
+        """Apply the function."""
+class Hardswish(Module):
+    """`input * hardsigmoid(input)`."""
+    def __init__(self, inplace: bool = False) -> None:
+        ...
+    def forward(self, input: Tensor) -> Tensor:
+        """Apply the function."""
+class Hardtanh(Module):
+    """Limit each element to the range from `min_val` to `max_val`."""
+    def __init__(self, min_val: Number = -1, max_val: Number = 1, inplace: bool = False) -> None:
+        ...
+    def forward(self, input: Tensor) -> Tensor:
+        """Apply the function."""
+class LeakyReLU(Module):
+    """`input` above zero, and `negative_slope * input` below."""
+    def __init__(self, negative_slope: Number = 0.01, inplace: bool = False) -> None:
+        ...
+    def forward(self, input: Tensor) -> Tensor:
+        """Apply the function."""
+class LogSigmoid(Module):
+    """`log(sigmoid(input))`, without overflow."""
+    def __init__(self, inplace: bool = False) -> None:
+        ...
+    def forward(self, input: Tensor) -> Tensor:
+        """Apply the function."""
+class LogSoftmax(Module):
+    """Return `input.log_softmax(dim)`, computed in `dtype` if that is given."""
+    def __init__(self, dim: int | None = None) -> None:
+        ...
+    def forward(self, input: Tensor) -> Tensor:
+        """Apply the function."""
+class Mish(Module):
+    """`input * tanh(softplus(input))`."""
+    def __init__(self, inplace: bool = False) -> None:
+        ...
+    def forward(self, input: Tensor) -> Tensor:
+        """Apply the function."""
+class ReLU(Module):
+    """`max(input, 0)`."""
+    def __init__(self, inplace: bool = False) -> None:
+        ...
+    def forward(self, input: Tensor) -> Tensor:
+        """Apply the function."""
+class ReLU6(Module):
+    """Limit each element to the range from 0 to 6."""
+    def __init__(self, inplace: bool = False) -> None:
+        ...
+    def forward(self, input: Tensor) -> Tensor:
+        """Apply the function."""
+class SELU(Module):
+    """`elu`, scaled to keep the mean and variance of activations."""
+    def __init__(self, inplace: bool = False) -> None:
+        ...
+    def forward(self, input: Tensor) -> Tensor:
+        """Apply the function."""
+class SiLU(Module):
+    """`input * sigmoid(input)`."""
+    def __init__(self, inplace: bool = False) -> None:
+        ...
+    def forward(self, input: Tensor) -> Tensor:
+        """Apply the function."""
+class Sigmoid(Module):
+    """`1 / (1 + exp(-input))`."""
+    def __init__(self, inplace: bool = False) -> None:
+        ...
+    def forward(self, input: Tensor) -> Tensor:
+        """Apply the function."""
+class Softmax(Module):
+    """Return `input.softmax(dim)`, computed in `dtype` if that is given."""
+    def __init__(self, dim: int | None = None) -> None:
+        ...
+    def forward(self, input: Tensor) -> Tensor:
+        """Apply the function."""
+class Softplus(Module):
+    """`log(1 + exp(beta * input)) / beta`, and `input` once the exponent passes `threshold`."""
+    def __init__(self, beta: Number = 1.0, threshold: Number = 20.0, inplace: bool = False) -> None:
+        ...
+    def forward(self, input: Tensor) -> Tensor:
+        """Apply the function."""
+class Softshrink(Module):
+    """Move each element towards zero by `lambd`, stopping there."""
+    def __init__(self, lambd: Number = 0.5, inplace: bool = False) -> None:
+        ...
+    def forward(self, input: Tensor) -> Tensor:
+        """Apply the function."""
+class Softsign(Module):
+    """`input / (1 + abs(input))`."""
+    def __init__(self, inplace: bool = False) -> None:
+        ...
+    def forward(self, input: Tensor) -> Tensor:
+        """Apply the function."""
+class Tanh(Module):
+    """The hyperbolic tangent."""
+    def __init__(self, inplace: bool = False) -> None:
+        ...
+    def forward(self, input: Tensor) -> Tensor:
+        """Apply the function."""
+class Tanhshrink(Module):
+    """`input - tanh(input)`."""
+    def __init__(self, inplace: bool = False) -> None:
+        ...
+    def forward(self, input: Tensor) -> Tensor:
+        """Apply the function."""
+class Threshold(Module):
+    """`input` above `threshold`, and `value` elsewhere."""
+    def __init__(self, threshold: Number, value: Number, inplace: bool = False) -> None:
+        ...
+    def forward(self, input: Tensor) -> Tensor:
+        """Apply the function."""

@@ -1,0 +1,32 @@
+"""The tensors that a module learns."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._graph.tensor import Tensor, as_tensor_argument
+
+__all__ = ["Parameter"]
+
+
+class Parameter(Tensor):
+    """A leaf tensor on the memory of `data`. Assigning it to a module registers it there."""
+
+    __slots__ = ()
+
+    def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Parameter:
+        if data is None:
+            data = Tensor()
+        as_tensor_argument(data, "Parameter", "data")
+        return Tensor._make_subclass(cls, data, requires_grad)
+
+    def __init__(self, data: Tensor | None = None, requires_grad: bool = True) -> None:
+        pass  # `__new__` does the work, so that subclasses can be written as in PyTorch
+
+    def __repr__(self) -> str:
+        return f"Parameter containing:\n{super().__repr__()}"
+
+    def __deepcopy__(self, memo: dict[Any, Any]) -> Tensor:
+        twin = super().__deepcopy__(memo)
+        twin.grad = None  # as in PyTorch, a copied model starts without gradients
+        return twin

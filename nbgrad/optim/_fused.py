@@ -1,0 +1,95 @@
+"""What the built-in optimizers share: each updates a parameter and its state with one kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .._graph.tensor import Tensor
+from .._scalar.expr import Expr
+from .._scalar.op import cast
+from .._scalar.ops import parts
+from ..autograd.grad_mode import enable_grad, no_grad
+from .optimizer import Optimizer
+
+Kernel = Callable[..., tuple[Expr, ...]]
+
+
+def kernel_of(rule: Callable[..., Sequence[Expr]], tensors: int) -> Kernel:
+    """A kernel from `rule(values, *numbers)`, whose first `tensors` inputs are the values.
+
+    The rule sees one real dtype. It runs once for each part of a complex parameter.
+    """
+
+    def kernel(*inputs: Expr) -> tuple[Expr, ...]:
+        values, dtype = inputs[:tensors], inputs[0].dtype
+        if not dtype.differentiable:
+            raise RuntimeError(f"can't optimize a tensor of dtype {dtype}")
+        numbers = [cast(each, dtype.to_real()) for each in inputs[tensors:]]
+        if not dtype.is_complex:
+            return tuple(rule(values, *numbers))
+        real, imag = (rule([*map(part, values)], *numbers) for part in (parts.real, parts.imag))
+        return tuple(map(parts.complex, real, imag))
+
+    return kernel
+
+
+def misfit(param: Tensor, value: Any) -> str:
+    """How a gradient or a piece of state differs from its parameter, or nothing if it fits."""
+    if not isinstance(value, Tensor):
+        return f"is {type(value).__name__}, not a tensor"
+    if (value.shape, value.dtype, value.device) == (param.shape, param.dtype, param.device):
+        return ""
+    return (
+        f"has shape {list(value.shape)} and dtype {value.dtype}, but its parameter has shape "
+        f"{list(param.shape)} and dtype {param.dtype}"
+    )
+
+
+def check_fit(op: str, param: Tensor, values: Sequence[Tensor]) -> None:
+    """Refuse a gradient or state that was made before the parameter changed shape or dtype."""
+    layout = param._layout
+    for value in values:
+        if value._layout is not layout and (problem := misfit(param, value)):
+            raise RuntimeError(
+                f"{op}(): a gradient or a piece of optimizer state {problem}. After resizing or "
+                "converting parameters, call zero_grad() and make a new optimizer."
+            )
+
+
+class FusedOptimizer(Optimizer):
+    """An optimizer whose subclasses define `_update_group`."""
+
+    _state_tensors: tuple[str, ...]  # the state that has the shape of its parameter
+    _non_negative: tuple[str, ...]
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update the parameters that have a gradient. `closure` recomputes and returns the loss."""
+        loss = None
+        if closure is not None:
+            with enable_grad():
+                loss = closure()
+        with no_grad():
+            for group in self.param_groups:
+                self._update_group(group)
+        return loss
+
+    def _update_group(self, group: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    def _check_settings(self, group: dict[str, Any]) -> None:
+        for name in self._non_negative:
+            if not group[name] >= 0:
+                label = {"lr": "learning rate", "eps": "epsilon value"}.get(name, f"{name} value")
+                raise ValueError(f"Invalid {label}: {group[name]}")
+        if group["differentiable"]:
+            raise NotImplementedError(
+                "differentiable=True is not supported: write the update with tensor ops"
+            )
+
+    def _loaded_state(self, param: Tensor, saved: dict[str, Any]) -> dict[str, Any]:
+        state = super()._loaded_state(param, saved)
+        for name in self._state_tensors:
+            if state.get(name) is not None and (problem := misfit(param, state[name])):
+                raise ValueError(f'"{name}" in the loaded state dict {problem}')
+        return state

@@ -1,0 +1,140 @@
+"""Adam, with its weight decay in the gradient or apart from it."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from .._graph.tensor import Tensor
+from .._ops.basic import filled
+from .._ops.fills import update
+from .._scalar.expr import Expr
+from .._scalar.ops.arithmetic import maximum
+from .._scalar.ops.exponential import sqrt
+from ._fused import FusedOptimizer, Kernel, check_fit, kernel_of
+from .optimizer import Params
+
+__all__ = ["Adam", "AdamW"]
+
+
+@functools.cache
+def _kernel(amsgrad: bool, decays: bool, decoupled: bool, maximize: bool) -> Kernel:
+    def rule(values: Sequence[Expr], *numbers: Expr) -> list[Expr]:
+        grad, param, mean, square = values[:4]
+        step_size, unbias, mean_rate, square_rate, beta2, eps, decay = numbers
+        grad = -grad if maximize else grad
+        if decays and decoupled:
+            param = param - decay * param
+        elif decays:
+            grad = grad + decay * param
+        mean = mean + mean_rate * (grad - mean)
+        moments = [mean, beta2 * square + square_rate * grad * grad]
+        if amsgrad:
+            moments.append(maximum(values[4], moments[1]))
+        return [param - step_size * mean / (sqrt(moments[-1]) * unbias + eps), *moments]
+
+    return kernel_of(rule, 4 + amsgrad)
+
+
+class Adam(FusedOptimizer):
+    """Steps scaled by running means of the gradient and of its square.
+
+    `foreach`, `fused` and `capturable` have no effect: a step is always one kernel for each
+    parameter. The "step" in a parameter's state is an int.
+    """
+
+    _state_tensors = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")
+    _non_negative = ("lr", "eps", "weight_decay")
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float | Tensor = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        amsgrad: bool = False,
+        *,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+        fused: bool | None = None,
+        decoupled_weight_decay: bool = False,
+    ) -> None:
+        defaults = {
+            "lr": lr,
+            "betas": betas,
+            "eps": eps,
+            "weight_decay": weight_decay,
+            "amsgrad": amsgrad,
+            "maximize": maximize,
+            "foreach": foreach,
+            "capturable": capturable,
+            "differentiable": differentiable,
+            "fused": fused,
+            "decoupled_weight_decay": decoupled_weight_decay,
+        }
+        super().__init__(params, defaults)
+
+    def _check_settings(self, group: dict[str, Any]) -> None:
+        super()._check_settings(group)
+        if len(group["betas"]) != 2:
+            raise ValueError(f"betas must be two numbers, but got {group['betas']}")
+        for index, beta in enumerate(group["betas"]):
+            if not 0 <= beta < 1:
+                raise ValueError(f"Invalid beta parameter at index {index}: {beta}")
+
+    def _loaded_state(self, param: Tensor, saved: dict[str, Any]) -> dict[str, Any]:
+        state = super()._loaded_state(param, saved)
+        if state:
+            for name in ("step", "exp_avg", "exp_avg_sq"):
+                if state.get(name) is None:
+                    raise ValueError(f'the loaded state dict lacks "{name}", which Adam needs')
+            state["step"] = int(state["step"])  # PyTorch keeps it in a tensor
+        return state
+
+    def _update_group(self, group: dict[str, Any]) -> None:
+        lr, eps, decay = float(group["lr"]), float(group["eps"]), float(group["weight_decay"])
+        beta1, beta2 = map(float, group["betas"])
+        amsgrad, decoupled = bool(group["amsgrad"]), group["decoupled_weight_decay"]
+        kernel = _kernel(amsgrad, decay != 0, decoupled, group["maximize"])
+        numbers = (1 - beta1, 1 - beta2, beta2, eps, decay * lr if decoupled else decay)
+        names = self._state_tensors[: 2 + amsgrad]
+        op = f"{type(self).__name__}.step"
+        for param in group["params"]:
+            leaf = param._leaf
+            if leaf is None or (grad := leaf.grad) is None:
+                continue
+            state = self.state[param]
+            if names[-1] not in state:
+                state.setdefault("step", 0)
+                for name in names:
+                    state.setdefault(name, filled(param._layout.compact(), 0))
+            moments = [state[name] for name in names]
+            check_fit(op, param, (grad, *moments))
+            step = int(state["step"]) + 1
+            step_size, unbias = lr / (1 - beta1**step), 1 / math.sqrt(1 - beta2**step)
+            inputs = (grad, param, *moments, step_size, unbias, *numbers)
+            update(op, kernel, inputs, param, *moments)
+            state["step"] = step
+
+
+class AdamW(Adam):
+    """Adam whose weight decay shrinks the parameters directly, apart from the gradient."""
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float | Tensor = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+        amsgrad: bool = False,
+        **options: Any,
+    ) -> None:
+        super().__init__(
+            params, lr, betas, eps, weight_decay, amsgrad, decoupled_weight_decay=True, **options
+        )
