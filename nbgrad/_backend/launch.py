@@ -19,7 +19,7 @@ from .._scalar import ops as _table  # noqa: F401  (the operators of expressions
 from .._scalar.expr import Expr, symbol
 from .._scalar.op import cast
 from . import backend_for
-from .loops import COUNTER, Input, Output
+from .loops import COUNTER, Input, Launch, Output
 
 Operand = Array | int | float
 Finish = Callable[[Expr, Expr], Expr]
@@ -121,14 +121,50 @@ def run_reduce(
     """
     keys, values = _split(inputs)
     key = (reducer, function, finish, out._layout, *keys)
-    launch = plans.get(key)
-    if launch is None:
-        symbols = _inputs(keys)
-        shape = broadcast_shape(each.layout.shape for each in symbols if each.layout)
-        value = function(*(each.symbol for each in symbols))
-        plan = backend_for(out._layout.device).plan_reduce
-        launch = remember(plans, key, plan(reducer, symbols, value, shape, out._layout, finish))
+    launch = plans.get(key) or remember(
+        plans, key, prepare_reduce(reducer, function, keys, out._layout, finish)
+    )
     launch(*values, out._pointer, parameter)
+
+
+def prepare_reduce(
+    reducer: str,
+    function: Callable[..., Expr],
+    inputs: Sequence[Layout | type],
+    out: Layout,
+    finish: Finish | None = None,
+) -> Launch:
+    """The launch behind `run_reduce`, for inputs of these layouts or number types.
+
+    It takes their addresses or values, the address of `out`, and `finish`'s parameter.
+    """
+    symbols = _inputs(inputs)
+    shape = broadcast_shape(each.layout.shape for each in symbols if each.layout)
+    value = function(*(each.symbol for each in symbols))
+    launch: Launch = backend_for(out.device).plan_reduce(
+        reducer, symbols, value, shape, out, finish
+    )
+    return launch
+
+
+def prepare_map(
+    function: Callable[..., Expr], inputs: Sequence[Layout | type], out: Layout
+) -> Launch:
+    """A launch that takes the inputs' addresses or values, then the address of a separate `out`."""
+    symbols = _inputs(inputs)
+    value = cast(function(*(each.symbol for each in symbols)), out.dtype)
+    launch: Launch = backend_for(out.device).plan_map(symbols, [Output(value, out)])
+    return launch
+
+
+def prepare_matmul(a: Layout, b: Layout, out: Layout, accumulate: bool = False) -> Launch:
+    """A launch that takes three addresses, and sets `out` to `a @ b`, or adds that to it.
+
+    All are batches of matrices of one dtype, and the batches broadcast to `out`'s. `out` is dense,
+    by rows or by columns, and shares no memory with the others.
+    """
+    launch: Launch = backend_for(out.device).plan_matmul(a, b, out, accumulate)
+    return launch
 
 
 def any_true(function: Callable[..., Expr], inputs: Sequence[Operand], like: Layout) -> bool:

@@ -68,3 +68,9 @@ def make_loop(shape: Shape, steps: Sequence[Shape], order: Sequence[int]) -> Loo
             old.append(new[dim])
     missing = max(2 - len(sizes), 0)
     return Loop(sizes + [1] * missing, [each + [0] * missing for each in merged])
+
+
+def transposed(layout: Layout) -> Layout:
+    """The same matrices, with rows and columns exchanged."""
+    (*batch, m, n), (*steps, down, across) = layout.shape, layout.strides
+    return layout.restride((*batch, n, m), (*steps, across, down))

@@ -1,0 +1,184 @@
+"""Matrix products, by the CBLAS that NumPy has loaded, or else by `np.matmul`."""
+
+from __future__ import annotations
+
+import array
+import ctypes
+import functools
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._core import dtypes
+from ..._core.layout import Layout, contiguous
+from ..._scalar.expr import constant, symbol
+from ..loops import Input, Launch, Output, make_loop, transposed
+from . import source
+from .binding import PLAIN, bind, do_nothing
+from .memory import allocate, read
+from .plans import plan_map
+from .threads import get_num_threads, set_pool_size
+
+_ROW_MAJOR, _AS_IS, _TRANSPOSED = 101, 111, 112
+_LETTERS = {dtypes.float32: "s", dtypes.float64: "d", dtypes.complex64: "c", dtypes.complex128: "z"}
+# How builds of NumPy spell a symbol, and the width of the integers that it then takes. A bare name
+# does not tell, so it counts only where NumPy says that its BLAS has 32-bit integers.
+_SPELLINGS = (("scipy_{}64_", 64), ("{}64_", 64), ("{}$NEWLAPACK$ILP64", 64), ("{}_64", 64))
+_NARROW_SPELLINGS = (("scipy_{}", 32), ("{}$NEWLAPACK", 32), ("{}", 32))
+_THREAD_SETTERS = ("openblas_set_num_threads", "MKL_Set_Num_Threads")
+
+
+class Blas(NamedTuple):
+    """A loaded library."""
+
+    library: Any
+    spelling: str
+    bits: int
+
+    def address(self, name: str) -> int:
+        """Where a function is, or 0."""
+        function = getattr(self.library, self.spelling.format(name), None)
+        return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
+@functools.cache
+def find_blas() -> Blas | None:
+    """The CBLAS that NumPy's core is linked to, if its symbols can be seen."""
+    core = sys.modules.get("numpy._core._multiarray_umath")
+    core = core or sys.modules.get("numpy.core._multiarray_umath")
+    try:
+        library = ctypes.CDLL(core.__file__)  # type: ignore[union-attr]
+    except (AttributeError, OSError):
+        return None
+    config = getattr(np.__config__, "CONFIG", {}).get("Build Dependencies", {}).get("blas", {})
+    is_wide = any(mark in str(config.get("name")).lower() for mark in ("ilp64", "blas64"))
+    is_wide |= "USE64BITINT" in str(config.get("openblas configuration")).split()
+    for spelling, bits in _SPELLINGS + _NARROW_SPELLINGS * (not is_wide):
+        blas = Blas(library, spelling, bits)
+        if all(blas.address(f"cblas_{x}gem{y}") for x in _LETTERS.values() for y in "mv"):
+            return blas
+    return None
+
+
+def set_num_threads(count: int) -> None:
+    """Use `count` threads for large tensors, in nbgrad's kernels and in NumPy's BLAS."""
+    set_pool_size(count)
+    blas = find_blas()
+    for name in _THREAD_SETTERS:
+        if blas and (address := blas.address(name)):
+            ctypes.CFUNCTYPE(None, ctypes.c_int)(address)(get_num_threads())
+
+
+def _kernel_source(dtype: dtypes.dtype, bits: int) -> str:
+    """A kernel whose operands are the words that `_plan_blas` packs, and the three matrices."""
+    # BLAS takes a complex factor by address, and a real one by value.
+    alpha, beta = (
+        f"frame[2] + {offset}"
+        if dtype.is_complex
+        else f"pointer(frame[2] + {offset}, np.{dtype.name})[0]"
+        for offset in (80, 80 + dtype.itemsize)
+    )
+    words = ", ".join(f"np.int{bits}(words[{k}])" for k in range(4, 10))
+    a, b, c = (f"{source.row_start(k)} + i * frame[{4 + 3 * k}]" for k in (1, 2, 3))
+    calls = [
+        f"a, b, c = {a}, {b}, {c}",
+        "if words[1]:",
+        "    call(words[0], (order, ta, m, k, alpha, a, lda, b, ldb, beta, c, ldc))",
+        "else:",
+        "    call(words[0], (order, ta, tb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc))",
+    ]
+    return source.wrap(
+        [
+            "words = pointer(frame[2], np.int64)",
+            f"order, ta, tb = np.int32({_ROW_MAJOR}), np.int32(words[2]), np.int32(words[3])",
+            f"m, n, k, lda, ldb, ldc = {words}",
+            f"alpha, beta = {alpha}, {beta}",
+            "for row in range(frame[1]):",
+            *source.indent(["for i in range(frame[0]):", *source.indent(calls)]),
+        ]
+    )
+
+
+def _described(layout: Layout) -> tuple[int, int] | None:
+    """The flag and the leading dimension by which BLAS can read these matrices, if there are any."""
+    (m, n), (down, across) = layout.shape[-2:], layout.strides[-2:]
+    if (n == 1 or across == 1) and (m == 1 or down >= n):
+        return _AS_IS, down if m > 1 else n
+    if (m == 1 or down == 1) and across >= m:
+        return _TRANSPOSED, across
+    return None
+
+
+def _plan_blas(blas: Blas, a: Layout, b: Layout, out: Layout, accumulate: bool) -> Launch | None:
+    """The launch for matrices that BLAS can read, unless they are too large for it."""
+    (m, k), n, dtype = a.shape[-2:], b.shape[-1], out.dtype
+    described: Any = [_described(each) for each in (a, b, out)]
+    (ta, lda), (tb, ldb), (_, ldc) = described
+    cost = m * n * k / 8
+    if n == 1 and ta == _TRANSPOSED:
+        m, k = k, m  # gemv counts rows and columns as they are stored
+    if max(m, n, k, lda, ldb, ldc) >= 2 ** (blas.bits - 1):
+        return None
+    function = blas.address(f"cblas_{_LETTERS[dtype]}gem{'v' if n == 1 else 'm'}")
+    words = array.array("q", [function, n == 1, ta, tb, m, n, k, lda, ldb, ldc])
+    words.frombytes(np.array([1, accumulate], dtype.numpy).tobytes())
+    batch = out.shape[:-2]
+    steps = [x.broadcast_to(batch + x.shape[-2:]).byte_strides[:-2] for x in (a, b, out)]
+    loop = make_loop(batch, [(0,) * len(batch), *steps], list(reversed(range(len(batch)))))
+    kernel = bind(_kernel_source(dtype, blas.bits), loop, [PLAIN] * 4, cost)
+    launch: Any = functools.partial(kernel, words.buffer_info()[0])
+    launch.words = words  # which the kernel reads by address
+    return launch  # type: ignore[no-any-return]
+
+
+def _plan_numpy(a: Layout, b: Layout, out: Layout, accumulate: bool) -> Launch:
+    def launch(left: int, right: int, result: int) -> None:
+        target = read(out, result)
+        with np.errstate(all="ignore"):
+            if accumulate:
+                target += np.matmul(read(a, left), read(b, right))
+            else:
+                np.matmul(read(a, left), read(b, right), out=target)
+
+    return launch
+
+
+def _plan_packed(a: Layout, b: Layout, out: Layout, accumulate: bool) -> Launch:
+    """Copy `a` to rows that BLAS can read, and multiply that."""
+    packed = contiguous(a.shape, a.dtype, a.device)
+    x = symbol(0, a.dtype)
+    pack = plan_map([Input(x, a)], [Output(x, packed)])
+    multiply = plan_matmul(packed, b, out, accumulate)
+
+    def launch(left: int, right: int, result: int) -> None:
+        scratch = allocate(packed.nbytes)
+        pack(left, scratch.address)
+        multiply(scratch.address, right, result)
+
+    return launch
+
+
+def plan_matmul(a: Layout, b: Layout, out: Layout, accumulate: bool) -> Launch:
+    """A launch that takes the addresses of `a`, `b` and `out`. See `launch.prepare_matmul`."""
+
+    def swapped(plan: Any) -> Launch:
+        launch = plan(transposed(b), transposed(a), transposed(out), accumulate)
+        return lambda left, right, result: launch(right, left, result)
+
+    if not out.numel or (accumulate and not a.numel):
+        return do_nothing
+    if not a.numel:
+        clear = plan_map([], [Output(constant(0, out.dtype), out)])
+        return lambda left, right, result: clear(result)
+    blas = find_blas()
+    if blas is None or out.dtype not in _LETTERS:
+        return _plan_numpy(a, b, out, accumulate)
+    if _described(a) is None:
+        return _plan_packed(a, b, out, accumulate)
+    if _described(b) is None:
+        return swapped(_plan_packed)
+    m, n = out.shape[-2:]
+    if n > 1 and (m == 1 or out.strides[-1] != 1):  # BLAS writes by rows, and gemv a column
+        return swapped(plan_matmul)
+    return _plan_blas(blas, a, b, out, accumulate) or _plan_numpy(a, b, out, accumulate)

@@ -1,0 +1,231 @@
+"""The largest and smallest elements, and where they are. NaN beats every number."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from .._backend.launch import identity
+from .._core import dtypes
+from .._core.layout import contiguous
+from .._graph import gate
+from .._graph.nodes import Label
+from .._graph.record import record
+from .._graph.tensor import Tensor
+from .._scalar.expr import Expr
+from .._scalar.ops.logic import isnan
+from .._scalar.ops.logic import where as choose
+from .axes import (
+    Axes,
+    Dims,
+    axes_of,
+    axis_of,
+    check_out_dtype,
+    deliver_exactly,
+    numpy_keywords,
+    require_kind,
+)
+from .basic import computed
+from .fills import assign, prepare_out
+from .pointwise.forms import FORMS
+from .publish import public
+from .scatter import where
+
+
+def _show(pair: Any, op: str) -> str:
+    fields = ",\n".join(f"{name}={value!r}" for name, value in pair._asdict().items())
+    return f"nbgrad.return_types.{op}(\n{fields})"
+
+
+class Max(NamedTuple):
+    """What `max` returns along a dimension."""
+
+    values: Tensor
+    indices: Tensor
+
+    def __repr__(self) -> str:
+        return _show(self, "max")
+
+
+class Min(NamedTuple):
+    """What `min` returns along a dimension."""
+
+    values: Tensor
+    indices: Tensor
+
+    def __repr__(self) -> str:
+        return _show(self, "min")
+
+
+class MinMax(NamedTuple):
+    """What `aminmax` returns."""
+
+    min: Tensor
+    max: Tensor
+
+    def __repr__(self) -> str:
+        return _show(self, "aminmax")
+
+
+def _is_extreme(x: Expr, extreme: Expr) -> Expr:
+    return (x == extreme) | isnan(x)
+
+
+def _position_if_extreme(x: Expr, extreme: Expr, position: Expr) -> Expr:
+    return choose(_is_extreme(x, extreme), position, 2**62)
+
+
+def _equal(a: Expr, b: Expr) -> Expr:
+    return a == b
+
+
+def _extreme(op: str, reducer: str, input: Tensor, axes: Axes, has_dim: bool) -> Tensor:
+    require_kind(op, input._layout.dtype, "bif")
+    if not has_dim and not input._layout.numel:
+        raise (IndexError if op.startswith("arg") else RuntimeError)(
+            f"{op}(): Expected reduction dim to be specified for input.numel() == 0. Specify the "
+            "reduction dim with the 'dim' argument."
+        )
+    axes.require_elements(op)
+    return axes.reduce(reducer, identity, (input,), input._layout.dtype)
+
+
+def _first_position(input: Tensor, extreme: Tensor, axes: Axes) -> Tensor:
+    inputs = (input, extreme, axes.positions)
+    return axes.shaped(axes.reduce("min", _position_if_extreme, inputs, dtypes.int64))
+
+
+def _shared_among_ties(grad: Tensor, input: Tensor, result: Tensor, axes: Axes) -> Tensor:
+    ties = computed(_is_extreme, input._layout.compact(dtypes.bool), input, axes.keep(result))
+    count = axes.reduce("sum", identity, (ties,), grad._layout.dtype)
+    return where(ties, axes.keep(grad) / count, 0)
+
+
+def _to_position(grad: Tensor, indices: Tensor, axes: Axes) -> Tensor:
+    layout = contiguous(axes.layout.shape, dtypes.bool, axes.layout.device)
+    return where(computed(_equal, layout, axes.positions, axes.keep(indices)), axes.keep(grad), 0)
+
+
+def _values(label: Label, reducer: str, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+    axes = axes_of(label.op, input, dim, keepdim)
+    result = axes.shaped(_extreme(label.op, reducer, input, axes, dim not in (None, (), [])))
+    return record(label, result, (input, _shared_among_ties, input, result, axes))
+
+
+def _deliver_pair(op: str, results: tuple[Tensor, Tensor], out: Any) -> tuple[Tensor, Tensor]:
+    if out is None:
+        return results
+    if not isinstance(out, tuple | list) or len(out) != 2:
+        raise TypeError(f"{op}(): argument 'out' must be a tuple of two tensors")
+    for result, target in zip(results, out, strict=True):
+        check_out_dtype(op, result._layout.dtype, target)
+    for result, target in zip(results, out, strict=True):
+        prepare_out(op, result._layout, target, results)
+        gate.admit(target, op)  # so that a refusal of the second leaves the first as it was
+    return assign(out[0], results[0], op), assign(out[1], results[1], op)
+
+
+def _any_form(op: str, input: Tensor, dim: Any, keepdim: bool, other: Any, out: Any) -> Any:
+    if isinstance(dim, Tensor) and other is None:
+        dim, other = None, dim
+    if dim is None and keepdim or (dim is not None and other is not None):
+        raise TypeError(f"{op}() takes a tensor alone, with `dim` and `keepdim`, or with `other`")
+    if other is not None:
+        return FORMS[f"{op}imum"]["function"](input, other, out=out)
+    if dim is None:
+        label = Label(op, f"{op.title()}Backward1")
+        return deliver_exactly(op, _values(label, op, input, None, False), out)
+    axes = axis_of(op, input, dim, keepdim)
+    values = _extreme(op, op, input, axes, True)
+    indices = _first_position(input, values, axes)
+    label = Label(op, f"{op.title()}Backward0")
+    record(label, axes.shaped(values), (input, _to_position, indices, axes))
+    return (Max if op == "max" else Min)(*_deliver_pair(op, (values, indices), out))
+
+
+@public
+@numpy_keywords
+def max(
+    input: Tensor,
+    dim: int | Tensor | None = None,
+    keepdim: bool = False,
+    *,
+    other: Tensor | None = None,
+    out: Any = None,
+) -> Any:
+    """Return the largest element, `(values, indices)` along `dim`, or `maximum` of two tensors.
+
+    Ties share the gradient, except along a `dim`, where the first takes it all.
+    """
+    return _any_form("max", input, dim, keepdim, other, out)
+
+
+@public
+@numpy_keywords
+def min(
+    input: Tensor,
+    dim: int | Tensor | None = None,
+    keepdim: bool = False,
+    *,
+    other: Tensor | None = None,
+    out: Any = None,
+) -> Any:
+    """Return the smallest element, `(values, indices)` along `dim`, or `minimum` of two tensors.
+
+    Ties share the gradient, except along a `dim`, where the first takes it all.
+    """
+    return _any_form("min", input, dim, keepdim, other, out)
+
+
+@public
+@numpy_keywords
+def amax(
+    input: Tensor, dim: Dims = (), keepdim: bool = False, *, out: Tensor | None = None
+) -> Tensor:
+    """Return the largest elements over `dim`. Ties share the gradient."""
+    result = _values(Label("amax", "AmaxBackward0"), "max", input, dim, keepdim)
+    return deliver_exactly("amax", result, out)
+
+
+@public
+@numpy_keywords
+def amin(
+    input: Tensor, dim: Dims = (), keepdim: bool = False, *, out: Tensor | None = None
+) -> Tensor:
+    """Return the smallest elements over `dim`. Ties share the gradient."""
+    result = _values(Label("amin", "AminBackward0"), "min", input, dim, keepdim)
+    return deliver_exactly("amin", result, out)
+
+
+@public
+@numpy_keywords
+def aminmax(
+    input: Tensor, *, dim: int | None = None, keepdim: bool = False, out: Any = None
+) -> MinMax:
+    """Return `(min, max)` over `dim`."""
+    label = Label("aminmax", "AminmaxBackward0")
+    low, high = (_values(label, reducer, input, dim, keepdim) for reducer in ("min", "max"))
+    return MinMax(*_deliver_pair("aminmax", (low, high), out))
+
+
+def _position(op: str, input: Tensor, dim: int | None, keepdim: bool, out: Tensor | None) -> Tensor:
+    axes = axis_of(op, input, dim, keepdim)
+    extreme = _extreme(op, op.removeprefix("arg"), input, axes, dim is not None)
+    return deliver_exactly(op, _first_position(input, extreme, axes), out)
+
+
+@public
+@numpy_keywords
+def argmax(
+    input: Tensor, dim: int | None = None, keepdim: bool = False, *, out: Tensor | None = None
+) -> Tensor:
+    """Return the index of the first largest element along `dim`, or in the flattened tensor."""
+    return _position("argmax", input, dim, keepdim, out)
+
+
+@public
+@numpy_keywords
+def argmin(
+    input: Tensor, dim: int | None = None, keepdim: bool = False, *, out: Tensor | None = None
+) -> Tensor:
+    """Return the index of the first smallest element along `dim`, or in the flattened tensor."""
+    return _position("argmin", input, dim, keepdim, out)

@@ -1,0 +1,149 @@
+"""Softmax and its logarithm. Backward needs only the result."""
+
+from __future__ import annotations
+
+import warnings
+
+from .._backend.launch import identity, prepare_map, prepare_reduce
+from .._core import dtypes
+from .._core.layout import contiguous
+from .._core.state import local, plans, remember
+from .._graph.nodes import Label
+from .._graph.record import record
+from .._graph.tensor import Tensor, as_tensor_argument, empty
+from .._scalar.expr import Expr
+from .._scalar.op import ScalarOp
+from .._scalar.ops.exponential import exp, log
+from .axes import Axes, axis_of, deliver_exactly, numpy_keywords, require_kind
+from .basic import cast_to, sum_to
+from .pointwise.apply import apply
+from .publish import publish
+
+SOFTMAX = Label("softmax", "SoftmaxBackward0")
+LOG_SOFTMAX = Label("log_softmax", "LogSoftmaxBackward0")
+
+
+def shifted_exp(x: Expr, peak: Expr) -> Expr:
+    """A term of the total. Subtracting the largest element keeps it from overflowing."""
+    return exp(x - peak)
+
+
+def logarithm(total: Expr, _: Expr) -> Expr:
+    """The finish of a sum of exponentials."""
+    return log(total)
+
+
+def _probability(x: Expr, peak: Expr, total: Expr) -> Expr:
+    return shifted_exp(x, peak) / total
+
+
+def _log_probability(x: Expr, peak: Expr, log_total: Expr) -> Expr:
+    return x - peak - log_total
+
+
+class Normaliser:
+    """The three passes of a softmax, or of its logarithm, over one layout."""
+
+    def __init__(self, axes: Axes, is_log: bool) -> None:
+        source = axes.layout
+        require_kind("log_softmax" if is_log else "softmax", source.dtype, "f")
+        self.layout = contiguous(source.shape, source.dtype, source.device)
+        rows = contiguous(axes.kept, source.dtype, source.device)
+        self.scratch, self.half = contiguous((2, rows.numel), rows.dtype, rows.device), rows.nbytes
+        finish = logarithm if is_log else None
+        self.peaks = prepare_reduce("max", identity, [source], rows)
+        self.totals = prepare_reduce("sum", shifted_exp, [source, rows], rows, finish)
+        last = _log_probability if is_log else _probability
+        self.scale = prepare_map(last, [source, rows, rows], self.layout)
+
+    def __call__(self, input: Tensor) -> Tensor:
+        """The result, without history."""
+        scratch, result = empty(self.scratch), empty(self.layout)
+        x, peaks, totals = input._pointer, scratch._pointer, scratch._pointer + self.half
+        self.peaks(x, peaks, 0.0)
+        self.totals(x, peaks, totals, 0.0)
+        self.scale(x, peaks, totals, result._pointer)
+        return result
+
+
+def _product(a: Expr, b: Expr) -> Expr:
+    return a * b
+
+
+def _softmax_backward(g: Expr, result: Expr, total: Expr) -> Expr:
+    return result * (g - total)
+
+
+def _log_softmax_backward(g: Expr, result: Expr, total: Expr) -> Expr:
+    return g - exp(result) * total
+
+
+_SOFTMAX_BACKWARD = ScalarOp(_softmax_backward, backward="SoftmaxBackwardDataBackward0")
+_LOG_SOFTMAX_BACKWARD = ScalarOp(_log_softmax_backward, backward="LogSoftmaxBackwardDataBackward0")
+
+
+def _softmax_gradient(grad: Tensor, result: Tensor, axes: Axes) -> Tensor:
+    if local.state.grad_enabled:
+        total = sum_to(grad * result, axes.kept)
+    else:
+        total = axes.reduce("sum", _product, (grad, result), grad._layout.dtype)
+    return apply(_SOFTMAX_BACKWARD, grad, result, total)
+
+
+def log_softmax_gradient(grad: Tensor, result: Tensor, axes: Axes) -> Tensor:
+    """The rule of `log_softmax`."""
+    return apply(_LOG_SOFTMAX_BACKWARD, grad, result, sum_to(grad, axes.kept))
+
+
+def _normalised(label: Label, input: Tensor, dim: int, dtype: dtypes.dtype | None) -> Tensor:
+    if dim is None:
+        raise TypeError(f"{label.op}(): argument 'dim' must be int, not NoneType")
+    if dtype is not None:
+        input = cast_to(as_tensor_argument(input, label.op), dtypes.as_dtype(dtype))
+    axes, is_log = axis_of(label.op, input, dim, True), label is LOG_SOFTMAX
+    key = (Normaliser, axes, is_log)
+    result = (plans.get(key) or remember(plans, key, Normaliser(axes, is_log)))(input)
+    rule = log_softmax_gradient if is_log else _softmax_gradient
+    return record(label, result, (input, rule, result, axes))
+
+
+@publish("function method special")
+@numpy_keywords
+def softmax(
+    input: Tensor, dim: int, dtype: dtypes.dtype | None = None, *, out: Tensor | None = None
+) -> Tensor:
+    """Return `exp(input)`, scaled to sum to 1 along `dim`. A row that is all -inf gives NaN."""
+    return deliver_exactly("softmax", _normalised(SOFTMAX, input, dim, dtype), out)
+
+
+@publish("function method special")
+@numpy_keywords
+def log_softmax(
+    input: Tensor, dim: int, dtype: dtypes.dtype | None = None, *, out: Tensor | None = None
+) -> Tensor:
+    """Return the logarithm of `softmax`, without underflow."""
+    return deliver_exactly("log_softmax", _normalised(LOG_SOFTMAX, input, dim, dtype), out)
+
+
+def _publish_functional(label: Label) -> None:
+    def functional(
+        input: Tensor,
+        dim: int | None = None,
+        _stacklevel: int = 3,
+        dtype: dtypes.dtype | None = None,
+    ) -> Tensor:
+        if dim is None:
+            dim = 0 if as_tensor_argument(input, label.op)._layout.ndim in (0, 1, 3) else 1
+            message = (
+                f"Implicit dimension choice for {label.op} has been deprecated: pass dim={dim}."
+            )
+            warnings.warn(message, stacklevel=_stacklevel - 1)
+        return _normalised(label, input, dim, dtype)
+
+    functional.__name__ = functional.__qualname__ = label.op
+    functional.__doc__ = f"Return `input.{label.op}(dim)`, computed in `dtype` if that is given."
+    publish("functional")(functional)
+
+
+_publish_functional(SOFTMAX)
+_publish_functional(LOG_SOFTMAX)
