@@ -69,6 +69,7 @@ class ScalarOp:
         "special.psi" goes in that one namespace.
     backward: the name that `grad_fn` shows, if it does not follow from the op's.
     overloads: the name that it shows instead when this parameter is given and is no tensor.
+    saves_copies: whether to save copies of the operands, which PyTorch lets users overwrite.
     check: raises for a bad value of a setting, given the settings by name.
     """
 
@@ -87,6 +88,7 @@ class ScalarOp:
         forms: str = "function method inplace",
         backward: str = "",
         overloads: dict[str, str] | None = None,
+        saves_copies: bool = False,
         check: Callable[..., None] | None = None,
         **rules: Rule,
     ) -> None:
@@ -95,7 +97,7 @@ class ScalarOp:
         self.constants, self.reference, self.domain = constants, reference, domain
         self.aliases, self.operator, self.forms = aliases.split(), operator, forms.split()
         self.backward = backward or self.name.title().replace("_", "") + "Backward0"
-        self.overloads, self.check = overloads or {}, check
+        self.overloads, self.saves_copies, self.check = overloads or {}, saves_copies, check
         self.parameters = [
             Parameter(
                 p.name,

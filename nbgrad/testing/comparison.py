@@ -131,9 +131,9 @@ def assert_close(
         a, b = (x if isinstance(x, Tensor) else from_host(x) for x in (a, b))
         if found := _attribute_mismatch(a, b, attributes):
             return found
-        a, b = read(a), read(b)
-        tolerances = _default_tolerances(a, b) if rtol is None or atol is None else (rtol, atol)
-        return _value_mismatch(a, b, *tolerances, equal_nan)
+        x, y = read(a), read(b)
+        tolerances = _default_tolerances(x, y) if rtol is None or atol is None else (rtol, atol)
+        return _value_mismatch(x, y, *tolerances, equal_nan)
 
     for a, b, path in _pairs(actual, expected):
         if message := mismatch(a, b):

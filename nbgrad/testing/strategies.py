@@ -9,6 +9,7 @@ A `dtype` or a `shape` argument is either a value or a strategy for one.
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -25,6 +26,9 @@ from .._ops.basic import from_host
 __all__ = ["LAYOUTS", "broadcastable_pairs", "broadcastable_shapes", "dtypes", "shapes", "tensors"]
 
 LAYOUTS = ("contiguous", "transposed", "sliced", "expanded")
+
+# Hypothesis likes to repeat a seed, and equal tensors would put every element at a tie.
+_SERIALS = st.shared(st.builds(itertools.count))
 
 DtypeArgument = _dtypes.dtype | st.SearchStrategy[_dtypes.dtype] | None
 ShapeArgument = Sequence[int] | st.SearchStrategy[Shape] | None
@@ -64,7 +68,7 @@ def broadcastable_shapes(
 def _values(
     draw: st.DrawFn, dtype: _dtypes.dtype, shape: Shape, low: float, high: float, edges: bool
 ) -> NDArray[Any]:
-    generator = np.random.default_rng(draw(st.integers(0, 2**32 - 1)))
+    generator = np.random.default_rng([draw(st.integers(0, 2**32 - 1)), next(draw(_SERIALS))])
     size = (1 + dtype.is_complex, *shape)
     parts: NDArray[Any]
     if dtype.kind == "b":

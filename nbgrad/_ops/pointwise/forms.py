@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ..._graph.record import needs_grad
 from ..._graph.tensor import Tensor
 from ..._scalar.expr import OPS
 from ..._scalar.op import MASK, OPERAND, REQUIRED, SETTING, Parameter, ScalarOp
+from ..basic import clone
 from ..publish import enter, publish
 from . import fast
 from .apply import apply, apply_in_place
@@ -26,10 +29,21 @@ def _declare(parameter: Parameter, only_operand: bool) -> str:
     return f"{parameter.public}: {annotation}{default}"
 
 
+def _copies(args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The arguments, with each tensor cloned if the call will be recorded."""
+    if not any(map(needs_grad, args)):
+        return args
+    return tuple(clone(each) if isinstance(each, Tensor) else each for each in args)
+
+
+def _apply_to_copies(op: ScalarOp, *args: Any, out: Tensor | None = None) -> Tensor:
+    return apply(op, *_copies(args), out=out)
+
+
 def build(op: ScalarOp) -> dict[str, Any]:
     """An op's callables, by form. They are generated, so that each has its true signature."""
     required = [p for p in op.parameters if p.default is REQUIRED]
-    quick = len(required) <= 2 and all(p.role is OPERAND for p in required)
+    quick = len(required) <= 2 and all(p.role is OPERAND for p in required) and not op.saves_copies
     first, *rest = op.parameters
     positional = [_declare(p, False) for p in rest if not p.keyword_only]
     keywords = [_declare(p, False) for p in rest if p.keyword_only]
@@ -64,7 +78,8 @@ def build(op: ScalarOp) -> dict[str, Any]:
     if "functional" in op.forms:
         sources["functional"] = define("functional", names[0], "apply", "call", "inplace")
     scope: dict[str, Any] = {"__name__": "nbgrad", "op": op, "defaults": op.defaults}
-    scope |= {"apply": apply, "apply_in_place": apply_in_place, "call_": fast.in_place(op)}
+    scope["apply"] = _apply_to_copies if op.saves_copies else apply
+    scope |= {"apply_in_place": apply_in_place, "call_": fast.in_place(op)}
     scope["call"] = (fast.unary if len(required) == 1 else fast.binary)(op)
     # The file name keeps these frames inside the package, so errors name their caller.
     text = "\n".join(["from __future__ import annotations", *sources.values()])
@@ -89,6 +104,10 @@ def _share_defaults(definition: Any, op: ScalarOp) -> None:
     for parameter in own:
         if parameter.keyword_only:
             definition.__kwdefaults__[parameter.public] = parameter.default
+
+
+def _call_on_copies(call: Callable[..., Tensor], *args: Any) -> Tensor:
+    return call(*_copies(args))
 
 
 def _operator(call: Callable[..., Tensor], name: str, reflected: bool = False) -> Any:
@@ -126,7 +145,9 @@ def _publish(op: ScalarOp) -> dict[str, Any]:
         enter("method", dunder, _operator(built["call"], dunder))
         if op.operator not in _COMPARISONS:
             reflected, augmented = f"__r{op.operator}__", f"__i{op.operator}__"
-            enter("method", reflected, _operator(built["call"], reflected, True))
+            # PyTorch computes `1 / x` from the reciprocal, and so lets users overwrite `x`.
+            call = partial(_call_on_copies, built["call"]) if op.name == "div" else built["call"]
+            enter("method", reflected, _operator(call, reflected, True))
             enter("method", augmented, _operator(built["call_"], augmented))
     return built
 

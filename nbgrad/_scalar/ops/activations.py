@@ -190,7 +190,12 @@ def softshrink(x: Expr, lambd: Setting = 0.5) -> Expr:
 
 
 @activation(
-    to_float, kinds="ifc", reference="x - np.tanh(x)", domain=(-1.3, 1.3), backward="SubBackward0"
+    to_float,
+    kinds="ifc",
+    reference="x - np.tanh(x)",
+    domain=(-1.3, 1.3),
+    backward="SubBackward0",
+    saves_copies=True,
 )
 def tanhshrink(x: Expr) -> Expr:
     """`input - tanh(input)`."""

@@ -172,13 +172,19 @@ def _to_double(common: dtype, arguments: dict[str, Any]) -> dtype:
     return dtypes.complex128 if common.is_complex else dtypes.float64
 
 
-@pointwise(_to_double, reference="np.float_power(x, exponent)", domain=POSITIVE, **_POW_NAMES)
+@pointwise(
+    _to_double,
+    reference="np.float_power(x, exponent)",
+    domain=POSITIVE,
+    saves_copies=True,
+    **_POW_NAMES,
+)
 def float_power(x: Expr, exponent: Expr) -> Expr:
     """`input` to the power of `exponent`, in double precision."""
     return x**exponent
 
 
-@pointwise(to_float, reference="x * 2.0 ** y", aliases="function.ldexp_")
+@pointwise(to_float, reference="x * 2.0 ** y", aliases="function.ldexp_", saves_copies=True)
 def ldexp(x: Expr, y: Expr) -> Expr:
     """`input * 2 ** other`."""
     return x * exp2(y)

@@ -64,7 +64,7 @@ def erfcx(x: Expr) -> Expr:
     return native(functions.erfcx, x)
 
 
-@special_only(reference="sp.ndtr(x)", dx=lambda g, x: g * normal_density(x))
+@special_only(reference="sp.ndtr(x)", saves_copies=True, dx=lambda g, x: g * normal_density(x))
 def ndtr(x: Expr) -> Expr:
     """The distribution function of the standard normal distribution."""
     return 0.5 * erfc(x * -math.sqrt(0.5))
@@ -141,7 +141,7 @@ def polygamma(x: Expr, n: int) -> Expr:
 @special_only(
     reference="sp.zeta(x, y)",
     domain=(1.5, 4),
-    overloads={"x": "SpecialZetaBackward1"},
+    overloads={"x": "SpecialZetaBackward1", "y": "SpecialZetaBackward2"},
     dy=lambda g, x, y: -g * x * zeta(x + 1, y),
 )
 def zeta(x: Expr, y: Expr) -> Expr:
