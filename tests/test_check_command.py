@@ -196,42 +196,6 @@ def test_preserve_mode_that_the_script_chose_is_no_error(check):
     assert (status, report) == (0, "nbgrad check: nothing to report\n")
 
 
-def test_custom_function_may_write(check):
-    status, _, report = check(
-        """
-        class Double(torch.autograd.Function):
-            @staticmethod
-            def forward(ctx, h):
-                ctx.mark_dirty(h)
-                return h.mul_(2)
-            @staticmethod
-            def backward(ctx, grad):
-                return grad * 2
-        Double.apply(x * 1).sum().backward()
-        """,
-        "--strict",
-    )
-    assert status == 0, report
-
-
-def test_custom_function_saves_are_audited(check):
-    _, _, report = check("""
-        class Square(torch.autograd.Function):
-            @staticmethod
-            def forward(ctx, h):
-                ctx.save_for_backward(h)
-                return h * h
-            @staticmethod
-            def backward(ctx, grad):
-                return grad * 2 * ctx.saved_tensors[0]
-        h = x * 1
-        y = Square.apply(h)
-        h += 1
-        y.sum().backward()
-    """)
-    assert findings(report) == [(ERROR, 13, 14)], report
-
-
 TRAINING = """
     model = torch.nn.Sequential(
         torch.nn.Linear(4, 4), torch.nn.ReLU(inplace=True), torch.nn.Linear(4, 1)

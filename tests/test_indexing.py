@@ -21,8 +21,9 @@ def run(source, torch=nbgrad, **names):
     )
 
 
-KEYS = """1; -1, -2; (); ...; None; np.int64(1); t(1); t(1), t(2); np.s_[t(1):, :t(3):2]; True; False;
-    ..., True; None, [0, 2]; [2, 2, -3]; []; range(2); np.array([[0], [2]]), np.array([1, 1, 3]);
+KEYS = """1; -1, -2; (); ...; None; np.int64(1); t(1); t(1), t(2); np.s_[t(1):, :t(3):2]; True;
+    False; ..., True; None, [0, 2]; [2, 2, -3]; []; range(2);
+    np.array([[0], [2]]), np.array([1, 1, 3]);
     i; i, i; i, 1; ..., i; i, None, i; np.s_[1:, i]; i[:0]; i[:0], i[:0]; m; m[:, 0]; ..., m[0];
     m[0, :3], [1]; m, None; m & ~m; t(True); [True, False, True]; np.array([2, 1], np.uint16);
     np.array([2, 1, 0])[::-1]; np.s_[5:, i]; np.s_[-2**70:2**70:2**70]; ([0, 1], (1, 2))"""
@@ -155,7 +156,8 @@ OPS = {
     "x.scatter_add(1, t(J)[:0], y)": "x",
     "x.clone().T[1:].scatter_add_(0, i[None], y)": "put(x.T[1:], (i, range(3)), y[0, :3], np.add)",
     "x.clone().fill_diagonal_(2)": "put(x, (range(3), range(3)), 2)",
-    "x.clone().view(6, 2).fill_diagonal_(2, wrap=True)": "put(x.reshape(6, 2), ([0, 1, 3, 4], [0, 1] * 2), 2)",
+    "x.clone().view(6, 2).fill_diagonal_(2, True).ravel()": "put(x.ravel(), [0, 3, 6, 9], 2)",
+    "x[0, 0].index_fill(0, i[:0], 2)": "x[0, 0]",
 }
 
 

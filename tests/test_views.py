@@ -55,7 +55,7 @@ VIEWS = {
     "torch.atleast_2d(x, x[0, 0])[1]": "np.atleast_2d(x[0, 0])",
     "torch.atleast_3d([x[0, 0]])[0]": "np.atleast_3d(x[0, 0])",
     "torch.atleast_3d(x[0])": "np.atleast_3d(x[0])",
-    "x.as_strided((2, 2), (1, 7), 3)": "as_strided(x[0, 0, 3:], (2, 2), (x.itemsize, 7 * x.itemsize))",
+    "x.as_strided((2, 2), (1, 7), 3)": "as_strided(x[0, 0, 3:], (2, 2), (8, 56))",
     "x[1, 1].as_strided((3,), (2,), 1)": "x.ravel()[1:7:2]",
     "x[...]": "x",
     "x[:]": "x",

@@ -74,7 +74,7 @@ class Auditor(SavedValues):
 
     def detaching(self, tensor: Tensor) -> None:
         if _history(tensor):
-            base = tensor._root and tensor._root.base()
+            base = tensor._root.base() if tensor._root else None
             self._bases[id(owner_of(tensor._storage))] = tensor if base is None else base
 
     def admitting(self, target: Tensor, op: str, value_needs_grad: bool) -> None:

@@ -63,7 +63,7 @@ class Findings:
     def report(self, stopped_early: bool) -> str:
         """Every message under a heading, and then a line that counts them."""
         entries = self.entries()
-        blocks = [f"\n{kind.value[0]}: {kind.value[1]}\n{message}\n" for kind, message in entries]
+        blocks = [f"\n{kind.value[0]}: {kind.value[1]}\n{message}" for kind, message in entries]
         severities = [kind.value[0] for kind, _ in entries]
         counts = [
             f"{count} {severity}{'s' * (count > 1)}"
@@ -72,4 +72,4 @@ class Findings:
         ]
         summary = " and ".join(counts) or "nothing to report"
         when = " up to where the script failed" if stopped_early else ""
-        return "\n".join([*blocks, f"nbgrad check: {summary}{when}"])
+        return "\n".join([*blocks, *[""] * bool(blocks), f"nbgrad check: {summary}{when}"])

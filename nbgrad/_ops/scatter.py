@@ -46,17 +46,18 @@ def _check_source(target: Tensor, source: Tensor, op: str) -> None:
     gate.check_no_self_overlap(target, op)
 
 
-def _along(tensor: Tensor, dim: int, index: Tensor, op: str, negative: bool = False) -> Region:
-    """The region of whole slices along `dim`."""
+def _along(tensor: Tensor, dim: int, index: Tensor, op: str, fill: bool = False) -> Region:
+    """The region of whole slices along `dim`. The indices of a `fill` may count from the end."""
     _check_index(index, op)
     layout = tensor._layout
     if index._layout.ndim > 1:
         raise IndexError(f"{op}(): Index is supposed to be a vector")
-    if not layout.ndim and index._layout.numel != 1:
+    is_vector = bool(layout.ndim) or fill
+    if not is_vector and index._layout.numel != 1:
         raise RuntimeError(f"{op}(): Index to scalar can have only 1 value")
     dim = wrap_dim(dim, layout.ndim)
-    offsets.check_range(index, dim, layout.shape[dim] if layout.ndim else 1, negative)
-    vector = views.reshaped(index, (index._layout.numel,) * bool(layout.ndim))
+    offsets.check_range(index, dim, layout.shape[dim] if layout.ndim else 1, fill)
+    vector = views.reshaped(index, (index._layout.numel,) * is_vector)
     places = offsets.advance(0, vector, layout, dim)
     return offsets.indexed_region(layout, 0, [dim] * bool(layout.ndim), places)
 
@@ -115,7 +116,7 @@ def _fill(target: Tensor, region: Region, value: Any, op: str, *indices: Tensor)
 @method
 def index_fill_(self: Tensor, dim: int, index: Tensor, value: Tensor | Number) -> Tensor:
     """Fill the slices along `dim` that `index` lists."""
-    region = _along(self, dim, index, "index_fill_", negative=True)
+    region = _along(self, dim, index, "index_fill_", fill=True)
     return _fill(self, region, value, "index_fill_", index)
 
 
