@@ -3,6 +3,7 @@
 Needs scikit-learn, which ships the data. Run it with `python digits.py`.
 """
 
+import numpy as np
 from sklearn.datasets import load_digits
 
 import nbgrad as torch
@@ -15,10 +16,10 @@ EPOCHS, BATCH, HELD_OUT = 20, 64, 360
 def load():
     """Return (images, labels) for training, and the same for rows that training never sees."""
     digits = load_digits()
-    order = torch.randperm(len(digits.target)).numpy()
+    order = np.random.default_rng(0).permutation(len(digits.target))
     images = torch.tensor(digits.data[order], dtype=torch.float32)
     labels = torch.tensor(digits.target[order])
-    images.div_(8).sub_(1)  # in place, from 0..16 to -1..1
+    images /= 16  # in place, from 0..16 to 0..1
     return (images[HELD_OUT:], labels[HELD_OUT:]), (images[:HELD_OUT], labels[:HELD_OUT])
 
 
@@ -79,8 +80,8 @@ def main():
         print(f"InplaceError: {error}")
 
     corrected_loss(model, *training).backward()
-    print("\nWith `hidden = hidden + inner`, backward runs.")
-    print(f"The first weight's gradient begins {model[0].weight.grad[0, 0].item():.3g}.")
+    largest = np.abs(model[0].weight.grad.numpy()).max()
+    print(f"\nWith `hidden = hidden + inner`, backward runs (largest gradient {largest:.3f}).")
 
 
 if __name__ == "__main__":

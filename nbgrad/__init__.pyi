@@ -474,6 +474,8 @@ def logit_(self: Tensor, eps: Number | None = None) -> Tensor:
     """`logit`, in place. The inverse of `sigmoid`, after clamping to `[eps, 1 - eps]` if `eps` is given."""
 def logspace(start: Any, end: Any, steps: _int, base: _float = 10.0, *, out: Tensor | None = None, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
     """Return `base` to the power of `linspace(start, end, steps)`."""
+def logsumexp(input: Tensor, dim: _int | Sequence[_int], keepdim: _bool = False, *, out: Tensor | None = None) -> Tensor:
+    """Return `log(sum(exp(input)))` over `dim`, without overflow."""
 long: _dtype
 def lt(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Whether `input` is less than `other`."""
@@ -550,6 +552,8 @@ from nbgrad import nn as nn
 from nbgrad.autograd.grad_mode import no_grad as no_grad
 def nonzero(input: Tensor, *, as_tuple: _bool = False) -> Any:
     """Return the positions of the nonzero elements: one row each, or one tensor per dimension."""
+def norm(input: Tensor, p: _float | str | None = 'fro', dim: Dims = None, keepdim: _bool = False, out: Tensor | None = None, dtype: dtypes.dtype | None = None) -> Tensor:
+    """Return the vector `p`-norm over `dim`. "fro" is 2. The gradient at zero is zero."""
 def normal(mean: Tensor | _float = 0.0, std: Tensor | _float = 1.0, size: Sequence[_int] | None = None, *, generator: _Generator | None = None, out: Tensor | None = None, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
     """Return normal values, of the shape that `mean` and `std` broadcast to or else of `size`."""
 def not_equal(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
@@ -702,6 +706,10 @@ def squeeze(input: Tensor, dim: _int | Sequence[_int] | None = None, *more: _int
     """Return a view without the dimensions of size 1, or without those of them in `dim`."""
 def stack(tensors: Sequence[Tensor], dim: _int = 0, *, out: Tensor | None = None, axis: _int | None = None) -> Tensor:
     """Join tensors of one shape along a new dimension. `axis` is another name for `dim`."""
+def std(input: Tensor, dim: Dims = None, unbiased: _bool | None = None, keepdim: _bool = False, *, correction: _float | None = None, out: Tensor | None = None) -> Tensor:
+    """Return the square root of `var`. Where it is 0, so is its gradient."""
+def std_mean(input: Tensor, dim: Dims = None, unbiased: _bool | None = None, keepdim: _bool = False, *, correction: _float | None = None) -> tuple[Tensor, Tensor]:
+    """Return `std` and `mean`."""
 strided: _layout
 def sub(input: Tensor | Number, other: Tensor | Number, *, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
     """`input - alpha * other`."""
@@ -751,6 +759,10 @@ def unflatten(input: Tensor, dim: _int, sizes: Sequence[_int]) -> Tensor:
     """Return a view with `dim` split into `sizes`."""
 def unsqueeze(input: Tensor, dim: _int) -> Tensor:
     """Return a view with a new dimension of size 1 at `dim`."""
+def var(input: Tensor, dim: Dims = None, unbiased: _bool | None = None, keepdim: _bool = False, *, correction: _float | None = None, out: Tensor | None = None) -> Tensor:
+    """Return the variance over `dim`. It divides by the count less `correction`, 1 by default."""
+def var_mean(input: Tensor, dim: Dims = None, unbiased: _bool | None = None, keepdim: _bool = False, *, correction: _float | None = None) -> tuple[Tensor, Tensor]:
+    """Return `var` and `mean`."""
 def view_as_complex(input: Tensor) -> Tensor:
     """Return a view of a last dimension of two real elements as complex ones."""
 def view_as_real(input: Tensor) -> Tensor:

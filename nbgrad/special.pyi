@@ -1,6 +1,7 @@
 # Written by tools/write_stubs.py: run `make stubs` instead of editing it.
 # mypy: disable-error-code="misc, override"
 
+from collections.abc import Sequence
 from nbgrad._core import dtypes
 from nbgrad._core.dtypes import Number
 from nbgrad._graph.tensor import Tensor
@@ -41,6 +42,8 @@ def log_softmax(input: Tensor, dim: int, dtype: dtypes.dtype | None = None, *, o
     """Return the logarithm of `softmax`, without underflow."""
 def logit(input: Tensor, eps: Number | None = None, *, out: Tensor | None = None) -> Tensor:
     """The inverse of `sigmoid`, after clamping to `[eps, 1 - eps]` if `eps` is given."""
+def logsumexp(input: Tensor, dim: int | Sequence[int], keepdim: bool = False, *, out: Tensor | None = None) -> Tensor:
+    """Return `log(sum(exp(input)))` over `dim`, without overflow."""
 def multigammaln(input: Tensor | Number, p: int, *, out: Tensor | None = None) -> Tensor:
     """The logarithm of the gamma function of dimension `p`."""
 def ndtr(input: Tensor, *, out: Tensor | None = None) -> Tensor:

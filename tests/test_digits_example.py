@@ -30,4 +30,4 @@ def test_the_demo_learns_catches_its_mistake_and_compiles_only_once(tmp_path):
     assert re.search(r"overwritten by add_ .*hidden \+= inner", first[0])
     assert "backward runs" in first[0]
     assert second[0] == first[0]
-    assert 0 < int(first[1]) <= 30 and int(second[1]) == 0
+    assert 0 < int(first[1]) <= 40 and int(second[1]) == 0

@@ -47,7 +47,8 @@ def definitions() -> dict[str, list[str]]:
 
 def home_of(name: str, value: Any) -> str | None:
     """The module from which to import `value` as `name`."""
-    for module in ("collections.abc", "types", "typing", *definitions()[name]):
+    standard = [m for m in ("collections.abc", "types", "typing") if name in sys.modules[m].__all__]
+    for module in (*standard, *definitions()[name]):
         if getattr(sys.modules[module], name, None) is value:
             return module
     return None

@@ -688,6 +688,8 @@ class TensorMethods:
         """The inverse of `sigmoid`, after clamping to `[eps, 1 - eps]` if `eps` is given."""
     def logit_(self, eps: Number | None = None) -> Tensor:
         """`logit`, in place. The inverse of `sigmoid`, after clamping to `[eps, 1 - eps]` if `eps` is given."""
+    def logsumexp(self, dim: _int | Sequence[_int], keepdim: _bool = False, *, out: Tensor | None = None) -> Tensor:
+        """Return `log(sum(exp(input)))` over `dim`, without overflow."""
     def long(self, memory_format: memory_format | None = None) -> Tensor:
         """Cast to int64."""
     def lt(self, other: Tensor | Number) -> Tensor:
@@ -802,6 +804,8 @@ class TensorMethods:
         """`nextafter`, in place. The floating-point number next to `input`, in the direction of `other`."""
     def nonzero(self, *, as_tuple: _bool = False) -> Any:
         """Return the positions of the nonzero elements: one row each, or one tensor per dimension."""
+    def norm(self, p: _float | str | None = 'fro', dim: Dims = None, keepdim: _bool = False, out: Tensor | None = None, dtype: dtypes.dtype | None = None) -> Tensor:
+        """Return the vector `p`-norm over `dim`. "fro" is 2. The gradient at zero is zero."""
     def normal_(self, mean: _float = 0, std: _float = 1, *, generator: Generator | None = None) -> Tensor:
         """Fill with normal values."""
     def not_equal(self, other: Tensor | Number) -> Tensor:
@@ -956,6 +960,8 @@ class TensorMethods:
         """Return a view without the dimensions of size 1, or without those of them in `dim`."""
     def squeeze_(self, dim: _int | Sequence[_int] | None = None, *more: _int) -> Tensor:
         """`squeeze`, in place."""
+    def std(self, dim: Dims = None, unbiased: _bool | None = None, keepdim: _bool = False, *, correction: _float | None = None, out: Tensor | None = None) -> Tensor:
+        """Return the square root of `var`. Where it is 0, so is its gradient."""
     def storage_offset(self) -> _int:
         """Return how many elements into its storage the tensor begins."""
     def stride(self, dim: _int | None = None) -> Any:
@@ -1028,6 +1034,8 @@ class TensorMethods:
         """Return a view with a new dimension of size 1 at `dim`."""
     def unsqueeze_(self, dim: _int) -> Tensor:
         """`unsqueeze`, in place."""
+    def var(self, dim: Dims = None, unbiased: _bool | None = None, keepdim: _bool = False, *, correction: _float | None = None, out: Tensor | None = None) -> Tensor:
+        """Return the variance over `dim`. It divides by the count less `correction`, 1 by default."""
     def view(self, *shape: Any, size: Any = None, dtype: dtypes.dtype | None = None) -> Tensor:
         """Return a view with another shape, or, given a dtype, the same bytes without history."""
     def view_as(self, other: Tensor) -> Tensor:
