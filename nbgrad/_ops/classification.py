@@ -71,7 +71,7 @@ class _Targets:
                     f"Expected input batch_size ({scores.shape[0]}) to match target batch_size "
                     f"({(target.shape or (0,))[0]})."
                 )
-            raise (RuntimeError if scores.ndim > 1 else ValueError)(
+            raise (ValueError if scores.ndim == 1 < target.numel else RuntimeError)(
                 f"Expected target size {list(self.axes.shape)}, got {list(target.shape)}"
             )
         self.layout, self.placed = target, self.axes.spread_layout(target)
@@ -250,7 +250,8 @@ def cross_entropy(
     if as_tensor_argument(target, op, "target")._layout.shape == scores.shape and scores.ndim:
         if not target._layout.dtype.is_floating_point:
             raise RuntimeError(
-                f"Expected floating point type for target with class probabilities, got {target.dtype}"
+                "Expected floating point type for target with class probabilities, "
+                f"got {target.dtype}"
             )
         if ignored >= 0:
             raise RuntimeError("ignore_index is not supported for floating point target")

@@ -94,7 +94,8 @@ def _first_position(input: Tensor, extreme: Tensor, axes: Axes) -> Tensor:
     return axes.shaped(axes.reduce("min", _position_if_extreme, inputs, dtypes.int64))
 
 
-def _shared_among_ties(grad: Tensor, input: Tensor, result: Tensor, axes: Axes) -> Tensor:
+def shared_among_ties(grad: Tensor, input: Tensor, result: Tensor, axes: Axes) -> Tensor:
+    """The rule of `amax` and `amin`."""
     ties = computed(_is_extreme, input._layout.compact(dtypes.bool), input, axes.keep(result))
     count = axes.reduce("sum", identity, (ties,), grad._layout.dtype)
     return where(ties, axes.keep(grad) / count, 0)
@@ -108,7 +109,7 @@ def _to_position(grad: Tensor, indices: Tensor, axes: Axes) -> Tensor:
 def _values(label: Label, reducer: str, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
     axes = axes_of(label.op, input, dim, keepdim)
     result = axes.shaped(_extreme(label.op, reducer, input, axes, dim not in (None, (), [])))
-    return record(label, result, (input, _shared_among_ties, input, result, axes))
+    return record(label, result, (input, shared_among_ties, input, result, axes))
 
 
 def _deliver_pair(op: str, results: tuple[Tensor, Tensor], out: Any) -> tuple[Tensor, Tensor]:

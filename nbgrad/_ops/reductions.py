@@ -261,7 +261,8 @@ def prod(
     return deliver_exactly("prod", result, out)
 
 
-def _nonzero(x: Expr) -> Expr:
+def is_nonzero(x: Expr) -> Expr:
+    """The term of a count."""
     return cast(x, dtypes.bool)
 
 
@@ -274,7 +275,7 @@ def _truth(
         to = as_tensor_argument(out, op, "out")._layout.dtype
         if to not in (dtypes.bool, dtypes.uint8):
             raise RuntimeError(f"{op} only supports bool tensor for result, got: {to}")
-    return deliver(op, axes.shaped(axes.reduce(reducer, _nonzero, (input,), to)), out)
+    return deliver(op, axes.shaped(axes.reduce(reducer, is_nonzero, (input,), to)), out)
 
 
 @public
@@ -300,4 +301,4 @@ def all(
 def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
     """Return how many elements over `dim` are nonzero."""
     axes = axes_of("count_nonzero", input, dim, False)
-    return axes.shaped(axes.reduce("sum", _nonzero, (input,), dtypes.int64))
+    return axes.shaped(axes.reduce("sum", is_nonzero, (input,), dtypes.int64))

@@ -101,7 +101,7 @@ def _kernel_source(dtype: dtypes.dtype, bits: int) -> str:
 
 
 def _described(layout: Layout) -> tuple[int, int] | None:
-    """The flag and the leading dimension by which BLAS can read these matrices, if there are any."""
+    """The flag and the leading dimension by which BLAS can read these matrices, if any."""
     (m, n), (down, across) = layout.shape[-2:], layout.strides[-2:]
     if (n == 1 or across == 1) and (m == 1 or down >= n):
         return _AS_IS, down if m > 1 else n
