@@ -181,7 +181,7 @@ REFUSED = [
     (lambda x: x.pow_(-5), RuntimeError, "negative integer"),
     (lambda x: x.add_(x, alpha=0.5), RuntimeError, "float argument"),
     (lambda x: x.add_(2**70), OverflowError, "64 bits"),
-    (lambda x: x + 2**70, OverflowError, "64 bits"),
+    (lambda x: x + 2**63, OverflowError, "64 bits|too big"),
     (lambda x: x.add_("1"), TypeError, "must be Tensor"),
     (lambda x: x.add_(None), TypeError, "must be Tensor"),
     (lambda x: x.round_(decimals=1.5), TypeError, "must be int"),

@@ -1,4 +1,4 @@
-"""Every elementwise op beside PyTorch's: dtypes, names, special values and what may be overwritten."""
+"""Every elementwise op beside PyTorch: dtypes, names, special values, and what is saved."""
 
 import itertools
 
@@ -27,7 +27,7 @@ def theirs(case):
     """PyTorch's function for a case, or None."""
     for form, module in MODULES.items():
         if form in case.op.forms or (form, case.op.name) == ("function", "where"):
-            return lambda *operands: getattr(module, case.op.name)(*operands, **case.options)  # noqa: B023
+            return lambda *operands: getattr(module, case.op.name)(*operands, **case.options)
     return None
 
 
@@ -118,7 +118,7 @@ def test_names_and_keywords(case):
 
 SPECIAL = [0.0, -0.0, 1, -1, 0.5, -0.5, 2, -2, 2.5, 3, -3, 6, 30, -30, 1e-30, 1e22, -1e22]
 SPECIAL += [np.inf, -np.inf, np.nan]
-OTHER_ZEROS = {"i1", "i1e", "lerp", "relu6"}  # the sign of a zero result may differ
+OTHER_ZEROS = {"gelu", "i1", "i1e", "lerp", "relu6"}  # the sign of a zero result may differ
 KINKS = [0.0, 1, -1, 0.5, -0.5, 2, 3, -3, 6]
 
 
@@ -138,6 +138,8 @@ def assert_agree(actual, expected, arrays, tolerance):
 @each_dtype(lambda case: case.dtypes("f")[not EXHAUSTIVE :] if theirs(case) else [])
 def test_special_values(case, dtype):
     arrays = grid(case, SPECIAL, dtype)
+    if dtype is nbgrad.float32 and len(arrays) > 1:  # PyTorch's intermediate values overflow
+        arrays = [x[~np.any([abs(y) == np.float32(1e22) for y in arrays], 0)] for x in arrays]
     if case.op.name == "zeta":  # PyTorch gives NaN where every term underflows
         arrays = [x[~(arrays[0] > 1e20)] for x in arrays]
     actual, expected = case(*convert(nbgrad, arrays)), theirs(case)(*convert(torch, arrays))

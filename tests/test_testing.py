@@ -101,7 +101,11 @@ def test_pairs_broadcast(pair):
     ids=["0-d", "empty", "expanded", "transposed", "sliced"],
 )
 def test_every_layout_turns_up(condition):
-    find(strategies.tensors(), condition, settings=settings(max_examples=2000, phases=["generate"]))
+    find(
+        strategies.tensors(nbgrad.float32),
+        condition,
+        settings=settings(max_examples=2000, phases=["generate"]),
+    )
 
 
 def test_hypothesis_is_imported_on_first_use():

@@ -1,4 +1,4 @@
-"""Tools for testing code that uses tensors. `strategies` needs Hypothesis, and loads on first use."""
+"""Tools for testing code on tensors. `strategies` needs Hypothesis, and loads on first use."""
 
 import importlib
 from types import ModuleType

@@ -13,7 +13,7 @@ from ..._graph.tensor import Tensor
 from ..._scalar.expr import OPS
 from ..._scalar.op import MASK, OPERAND, REQUIRED, SETTING, Parameter, ScalarOp
 from ..basic import clone
-from ..publish import enter, publish
+from ..publish import NAMESPACES, enter, publish
 from . import fast
 from .apply import apply, apply_in_place
 
@@ -153,6 +153,7 @@ def _publish(op: ScalarOp) -> dict[str, Any]:
 
 
 FORMS = {name: _publish(op) for name, op in OPS.items()}
+enter("method", "__rdiv__", NAMESPACES["method"]["__rtruediv__"])
 
 
 @publish("function special")

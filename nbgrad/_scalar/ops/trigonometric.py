@@ -160,7 +160,7 @@ def rad2deg(x: Expr) -> Expr:
     return x * (180 / math.pi)
 
 
-@pointwise(kinds="f", reference="abs * np.exp(1j * angle)", forms="function")
+@pointwise(kinds="f", reference="abs * np.exp(1j * angle)", forms="function", saves_copies=True)
 def polar(abs: Expr, angle: Expr) -> Expr:
     """A complex tensor from its magnitude and angle."""
     return complex(abs * cos(angle), abs * sin(angle))
