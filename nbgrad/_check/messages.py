@@ -65,8 +65,6 @@ def suggest_fix(saved: Location, written: Location, whole: bool, continued: bool
         elif written.op not in written.source:
             form += " (inplace=False, for a layer)"
         clone = f"on line {written.lineno}, make a new tensor with {form}; or {clone}"
-    if continued:
-        clone += "; if it is a state carried over from an earlier step, .detach() it"
     return f"{clone}. To have such values copied for you, run both under {PRESERVE_MODE}"
 
 

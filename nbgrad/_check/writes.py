@@ -9,7 +9,7 @@ import numpy as np
 from .._backend.launch import copy_of, new_array, write
 from .._core import dtypes
 from .._core.layout import contiguous
-from .._core.sites import user_site
+from .._core.sites import Site, user_site
 from .._core.state import AT_WRITE, PRESERVE, local, next_order
 from .._core.storage import Array, Region, Storage
 from . import audit
@@ -62,9 +62,10 @@ def _log(storage: Storage, find: Region | Callable[[], Region], op: str, unseen:
     if log is not None:
         logs.append(log)
     if mode == AT_WRITE and not unseen:
-        for each in logs:
-            if each.watch and (victim := each.watch.victim(region)):
-                raise overwritten(storage, victim.region, victim.op, victim.site, entry, early=True)
+        # A traceback keeps its frames' locals, so none of these may hold a save's note.
+        for hit in [each.watch and _victim(each, region) for each in logs]:
+            if hit:
+                raise overwritten(storage, *hit, entry, early=True)
     for each in logs:
         marked = each.watch.marked(region) if each.watch and each.watch.complete else None
         if marked is None or marked.any():
@@ -75,6 +76,11 @@ def _log(storage: Storage, find: Region | Callable[[], Region], op: str, unseen:
     if not keeps and covers(region, storage):  # every save is hit, so later writes need no logging
         guard.log, guard.sealed = None, []
     return True
+
+
+def _victim(log: Log, region: Region) -> tuple[Region, str, Site] | None:
+    note = log.watch.victim(region)
+    return None if note is None else (note.region, note.op, note.site)
 
 
 def _keep(storage: Storage, log: Log, entry: Write, marked: np.ndarray | None) -> None:
