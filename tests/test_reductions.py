@@ -205,6 +205,7 @@ def test_scalars_and_empty_tensors():
 def test_an_empty_list_of_dims():
     x = nbgrad.tensor(np.array([[1.0, 0], [2, 3]]))
     assert x.sum(()).item() == 6
+    assert x.amax([]).item() == x.amax(np.int64(0))[1].item() == 3
     assert x.all(()).tolist() == [[True, False], [True, True]]
 
 

@@ -18,6 +18,7 @@ from .._graph.tensor import Tensor, as_tensor_argument, empty, tensor_at
 from .._scalar.expr import Expr
 from .._scalar.op import cast
 from .._scalar.ops.exponential import exp
+from .._scalar.ops.logic import eq
 from .._scalar.ops.logic import where as choose
 from . import views
 from .axes import Axes, axis_of, require_kind
@@ -270,10 +271,6 @@ def cross_entropy(
     return loss * (1 - label_smoothing) + uniform * (label_smoothing / max(axes.count, 1))
 
 
-def _equal(position: Expr, index: Expr) -> Expr:
-    return position == index
-
-
 @publish("functional")
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     """Return int64 rows that are 1 at each index. By default, the largest index is the last."""
@@ -291,4 +288,4 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     elif classes <= 0:
         raise RuntimeError("Can not infer total number of classes from empty tensor.")
     result = contiguous((*layout.shape, classes), dtypes.int64, layout.device)
-    return computed(_equal, result, counter((classes,), (1,)), views.unsqueeze(tensor, -1))
+    return computed(eq, result, counter((classes,), (1,)), views.unsqueeze(tensor, -1))

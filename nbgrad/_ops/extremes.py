@@ -12,7 +12,7 @@ from .._graph.nodes import Label
 from .._graph.record import record
 from .._graph.tensor import Tensor
 from .._scalar.expr import Expr
-from .._scalar.ops.logic import isnan
+from .._scalar.ops.logic import eq, isnan
 from .._scalar.ops.logic import where as choose
 from .axes import (
     Axes,
@@ -74,10 +74,6 @@ def _position_if_extreme(x: Expr, extreme: Expr, position: Expr) -> Expr:
     return choose(_is_extreme(x, extreme), position, 2**62)
 
 
-def _equal(a: Expr, b: Expr) -> Expr:
-    return a == b
-
-
 def _extreme(op: str, reducer: str, input: Tensor, axes: Axes, has_dim: bool) -> Tensor:
     require_kind(op, input._layout.dtype, "bif")
     if not has_dim and not input._layout.numel:
@@ -103,12 +99,13 @@ def shared_among_ties(grad: Tensor, input: Tensor, result: Tensor, axes: Axes) -
 
 def _to_position(grad: Tensor, indices: Tensor, axes: Axes) -> Tensor:
     layout = contiguous(axes.layout.shape, dtypes.bool, axes.layout.device)
-    return where(computed(_equal, layout, axes.positions, axes.keep(indices)), axes.keep(grad), 0)
+    return where(computed(eq, layout, axes.positions, axes.keep(indices)), axes.keep(grad), 0)
 
 
 def _values(label: Label, reducer: str, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
     axes = axes_of(label.op, input, dim, keepdim)
-    result = axes.shaped(_extreme(label.op, reducer, input, axes, dim not in (None, (), [])))
+    has_dim = bool(dim) if isinstance(dim, tuple | list) else dim is not None
+    result = axes.shaped(_extreme(label.op, reducer, input, axes, has_dim))
     return record(label, result, (input, shared_among_ties, input, result, axes))
 
 

@@ -118,7 +118,8 @@ def _plan_total(
 def _total(
     op: str, input: Tensor, dim: Dims, keepdim: bool, dtype: dtypes.dtype | None, out: Tensor | None
 ) -> Tensor:
-    if dim is None and keepdim is False and dtype is out is None and isinstance(input, Tensor):
+    has_defaults = dim is None and keepdim is False and dtype is None and out is None
+    if has_defaults and isinstance(input, Tensor):
         key = (op, input._layout)
         total = plans.get(key) or remember(
             plans, key, _plan_total(op, input, None, False, None, None)

@@ -13,6 +13,7 @@ from .._graph.record import record
 from .._graph.tensor import Tensor, as_tensor_argument, empty
 from .._scalar.expr import Expr
 from .._scalar.op import ScalarOp
+from .._scalar.ops.arithmetic import mul
 from .._scalar.ops.exponential import exp, log
 from .axes import Axes, axis_of, deliver_exactly, numpy_keywords, require_kind
 from .basic import cast_to, sum_to
@@ -66,10 +67,6 @@ class Normaliser:
         return result
 
 
-def _product(a: Expr, b: Expr) -> Expr:
-    return a * b
-
-
 def _softmax_backward(g: Expr, result: Expr, total: Expr) -> Expr:
     return result * (g - total)
 
@@ -86,7 +83,7 @@ def _softmax_gradient(grad: Tensor, result: Tensor, axes: Axes) -> Tensor:
     if local.state.grad_enabled:
         total = sum_to(grad * result, axes.kept)
     else:
-        total = axes.reduce("sum", _product, (grad, result), grad._layout.dtype)
+        total = axes.reduce("sum", mul, (grad, result), grad._layout.dtype)
     return apply(_SOFTMAX_BACKWARD, grad, result, total)
 
 

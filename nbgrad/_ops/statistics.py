@@ -14,6 +14,7 @@ from .._graph.record import record
 from .._graph.tensor import Tensor
 from .._scalar.expr import Expr
 from .._scalar.op import ScalarOp, Setting, cast
+from .._scalar.ops.arithmetic import add
 from .._scalar.ops.exponential import exp, sqrt
 from .._scalar.ops.logic import isfinite
 from .._scalar.ops.logic import where as choose
@@ -170,10 +171,6 @@ def std_mean(
     return pair
 
 
-def _magnitude(x: Expr) -> Expr:
-    return magnitude(x)
-
-
 def _power(x: Expr, p: Expr) -> Expr:
     return cast(magnitude(x), dtypes.float64) ** p
 
@@ -239,25 +236,17 @@ def norm(
     if p == 2:
         result = axes.reduce("sum", _square, (input,), to, _root_of_quotient, 1.0)
     elif p in (0, 1):
-        result = axes.reduce("sum", _magnitude if p else is_nonzero, (input,), to)
+        result = axes.reduce("sum", magnitude if p else is_nonzero, (input,), to)
     elif math.isinf(p):
-        result = axes.reduce("max" if p > 0 else "min", _magnitude, (input,), to)
+        result = axes.reduce("max" if p > 0 else "min", magnitude, (input,), to)
     else:
         result = axes.reduce("sum", _power, (input, p), to, _root, p)
     record(_NORM, axes.shaped(result), (input, _norm_gradient, input, result, axes, p))
     return deliver_exactly("norm", result, out)
 
 
-def _real(x: Expr) -> Expr:
-    return real(x)
-
-
 def _finite_or_zero(peak: Expr, _: Expr) -> Expr:
     return choose(isfinite(peak), peak, 0)
-
-
-def _plus(a: Expr, b: Expr) -> Expr:
-    return a + b
 
 
 def _logsumexp_backward(g: Expr, x: Expr, result: Expr) -> Expr:
@@ -281,9 +270,9 @@ def logsumexp(
     if not input._layout.dtype.differentiable:
         input = cast_to(input, dtypes.get_default_dtype())
     dtype = input._layout.dtype
-    peak = axes.reduce("max", _real, (input,), dtype.to_real(), _finite_or_zero)
+    peak = axes.reduce("max", real, (input,), dtype.to_real(), _finite_or_zero)
     total = axes.reduce("sum", shifted_exp, (input, peak), _wide(dtype), logarithm)
-    result = axes.shaped(computed(_plus, total._layout.compact(dtype), total, peak))
+    result = axes.shaped(computed(add, total._layout.compact(dtype), total, peak))
     record(_LOGSUMEXP, result, (input, _logsumexp_gradient, input, result, axes))
     return deliver("logsumexp", result, out)
 

@@ -24,7 +24,7 @@ _ROW_MAJOR, _AS_IS, _TRANSPOSED = 101, 111, 112
 _LETTERS = {dtypes.float32: "s", dtypes.float64: "d", dtypes.complex64: "c", dtypes.complex128: "z"}
 # How builds of NumPy spell a symbol, and the width of the integers that it then takes. A bare name
 # does not tell, so it counts only where NumPy says that its BLAS has 32-bit integers.
-_SPELLINGS = (("scipy_{}64_", 64), ("{}64_", 64), ("{}$NEWLAPACK$ILP64", 64), ("{}_64", 64))
+_SPELLINGS = (("scipy_{}64_", 64), ("{}64_", 64), ("{}$NEWLAPACK$ILP64", 64))
 _NARROW_SPELLINGS = (("scipy_{}", 32), ("{}$NEWLAPACK", 32), ("{}", 32))
 _THREAD_SETTERS = ("openblas_set_num_threads", "MKL_Set_Num_Threads")
 
@@ -39,14 +39,14 @@ class Blas(NamedTuple):
     def address(self, name: str) -> int:
         """Where a function is, or 0."""
         function = getattr(self.library, self.spelling.format(name), None)
-        return ctypes.cast(function, ctypes.c_void_p).value or 0
+        return (function and ctypes.cast(function, ctypes.c_void_p).value) or 0
 
 
 @functools.cache
 def find_blas() -> Blas | None:
     """The CBLAS that NumPy's core is linked to, if its symbols can be seen."""
-    core = sys.modules.get("numpy._core._multiarray_umath")
-    core = core or sys.modules.get("numpy.core._multiarray_umath")
+    package = "core" if np.__version__.startswith("1.") else "_core"
+    core = sys.modules.get(f"numpy.{package}._multiarray_umath")
     try:
         library = ctypes.CDLL(core.__file__)  # type: ignore[union-attr]
     except (AttributeError, OSError):
