@@ -15,7 +15,12 @@ from .parts import abs, complex, copysign, imag, real
 from .rounding import floor, trunc
 
 
-@pointwise(reference="x + alpha * y", operator="add", dx=lambda g: g, dy=lambda g, alpha: g * alpha)
+@pointwise(
+    reference="x + (y if alpha == 1 else alpha * y)",
+    operator="add",
+    dx=lambda g: g,
+    dy=lambda g, alpha: g * alpha,
+)
 def add(x: Expr, y: Expr, *, alpha: Setting = 1) -> Expr:
     """`input + alpha * other`."""
     return native("or" if x.kind == "b" else "add", x, y * alpha)

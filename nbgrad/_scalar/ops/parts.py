@@ -46,7 +46,7 @@ def conj_physical(x: Expr) -> Expr:
     return complex(real(x), -imag(x)) if x.kind == "c" else x
 
 
-@pointwise(kinds="bif", reference="np.sign(x)", dx=lambda: 0)
+@pointwise(kinds="bif", reference="np.sign(x * 1)", dx=lambda: 0)
 def sign(x: Expr) -> Expr:
     """-1, 0 or 1. NaN gives 0."""
     return x if x.kind == "b" else cast(x > 0, x.dtype) - cast(x < 0, x.dtype)
