@@ -346,3 +346,39 @@ def test_as_a_process(tmp_path):
     result = subprocess.run(command, cwd=root, capture_output=True, text=True)
     assert (result.returncode, result.stdout) == (1, "done\n")
     assert "beside.py:2" in result.stderr and result.stderr.endswith("nbgrad check: 1 error\n")
+
+
+def test_custom_function_may_write(check):
+    status, _, report = check(
+        """
+        class Double(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, h):
+                ctx.mark_dirty(h)
+                return h.mul_(2)
+            @staticmethod
+            def backward(ctx, grad):
+                return grad * 2
+        Double.apply(x * 1).sum().backward()
+        """,
+        "--strict",
+    )
+    assert status == 0, report
+
+
+def test_custom_function_saves_are_audited(check):
+    _, _, report = check("""
+        class Square(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, h):
+                ctx.save_for_backward(h)
+                return h * h
+            @staticmethod
+            def backward(ctx, grad):
+                return grad * 2 * ctx.saved_tensors[0]
+        h = x * 1
+        y = Square.apply(h)
+        h += 1
+        y.sum().backward()
+    """)
+    assert findings(report) == [(ERROR, 13, 14)], report

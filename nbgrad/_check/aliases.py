@@ -40,24 +40,32 @@ def data_alias(storage: Storage) -> Storage:
     return alias
 
 
-class Export:
-    """Lends an array's memory to NumPy. Every array made from it keeps this object alive."""
+class Loan:
+    """Lets NumPy read an array's memory. Every array made from it keeps this object alive."""
 
-    def __init__(self, array: Array) -> None:
+    def __init__(self, array: Array, read_only: bool = True) -> None:
         layout = array._layout
         self.storage = owner_of(array._storage)
-        self.guard = guard_of(self.storage)
-        self.guard.exports += 1
-        if audit.running:
-            audit.running.shared(self.storage)
         self.__array_interface__ = {
             "version": 3,
             "shape": layout.shape,
             "strides": layout.byte_strides,
             "typestr": layout.dtype.numpy.str,
-            "data": (array._pointer, self.guard.read_only),
+            "data": (array._pointer, read_only),
         }
-        before_unseen_write(self.storage, region_of(array), "numpy")
+
+
+class Export(Loan):
+    """A loan that can write. If the checker was told of the write, earlier saves need no copy."""
+
+    def __init__(self, array: Array, announced: bool = False) -> None:
+        self.guard = guard_of(owner_of(array._storage))
+        self.guard.exports += 1
+        super().__init__(array, self.guard.read_only)
+        if audit.running:
+            audit.running.shared(self.storage)
+        if not announced:
+            before_unseen_write(self.storage, region_of(array), "numpy")
 
     def __del__(self) -> None:
         self.guard.exports -= 1

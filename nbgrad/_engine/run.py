@@ -85,6 +85,13 @@ class Backward:
         if slot[2] or slot[4] >= patch.frame.numel:  # waiting would only cost memory
             slot[1:] = *regions.fold(slot[1], slot[2], slot[3]), None, 0
 
+    def collect(self, node: Node, output: int, grad: Tensor, owned: bool) -> None:
+        """Hold the whole gradient of one of a node's outputs. The node gets a dict of them."""
+        if node.order not in self.slots:
+            self.slots[node.order] = [node, {}, False, None, 0]
+            heappush(self.heap, node.order)
+        self.slots[node.order][1][output] = grad, owned
+
     def _check_indices(self, node: Node) -> None:
         for position in range(len(node.saved)):
             node.unpack(position, self)

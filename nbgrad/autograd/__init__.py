@@ -10,16 +10,20 @@ from .._core.errors import (
 from .._engine.entry import backward, grad
 from . import graph
 from .anomaly_mode import detect_anomaly, set_detect_anomaly
+from .function import Function
 from .grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
 from .gradcheck import GradcheckError, gradcheck, gradgradcheck
+from .variable import Variable
 
 __all__ = [
     "AnomalyError",
     "AutogradError",
     "FreedGraphError",
+    "Function",
     "GradcheckError",
     "InplaceError",
     "RefusedWriteError",
+    "Variable",
     "backward",
     "detect_anomaly",
     "enable_grad",

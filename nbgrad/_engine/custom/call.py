@@ -1,0 +1,242 @@
+"""One call of a `Function`: run its forward, then join the results to the graph."""
+
+from __future__ import annotations
+
+import warnings
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+from ..._check.saves import same_bytes, save
+from ..._core.errors import AutogradError, explain
+from ..._core.sites import locate, user_site
+from ..._core.state import local
+from ..._graph import gate
+from ..._graph.history import edge_of
+from ..._graph.nodes import new_node
+from ..._graph.tensor import Tensor, detached
+from ..._ops.basic import copy_without_history
+from . import mistakes
+from .attributes import private_array, rewrite
+from .context import FunctionCtx
+from .node import FunctionNode, refusal
+
+
+def _bind(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
+    """Make keyword arguments positional, so that each has a place among the gradients."""
+    try:
+        bound = function._signature().bind(*args, **kwargs)
+    except TypeError as error:
+        raise TypeError(f"{function.__name__}.forward: {error}") from None
+    bound.apply_defaults()
+    for name, value in bound.kwargs.items():
+        if isinstance(value, Tensor) and edge_of(value) is not None:
+            raise TypeError(
+                f"{function.__name__}: '{name}' requires grad, so forward must take it by position"
+            )
+    return bound.args, bound.kwargs
+
+
+def _warn_of_hidden_tensors(function: Any, container: Any) -> None:
+    items = container.values() if isinstance(container, dict) else container
+    if any(isinstance(item, Tensor) and edge_of(item) is not None for item in items):
+        warnings.warn(
+            f"{function.__name__} was given a tensor that requires grad inside a "
+            f"{type(container).__name__}, where it gets no gradient. Pass it as its own argument.",
+            stacklevel=4,
+        )
+
+
+def call(function: Any, ctx: FunctionCtx, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """What `apply` does."""
+    required = len(args)
+    if kwargs or function._setup is not None:
+        args, kwargs = _bind(function, args, kwargs)
+    state = local.state
+    enabled = state.grad_enabled
+    edges: list[Any] = []
+    versions = []  # for each tensor: it, its storage and the writes seen, and perhaps its values
+    for arg in args:
+        if isinstance(arg, Tensor):
+            edges.append(edge_of(arg) if enabled else None)
+            storage = arg._storage
+            versions.append([arg, storage, storage.version - storage.unseen, None])
+        else:
+            edges.append(None)
+            if enabled and isinstance(arg, list | tuple | dict):
+                _warn_of_hidden_tensors(function, arg)
+    records = any(edges)
+    if records and len(versions) > 1:
+        _copy_where_versions_are_shared(versions)
+    ctx._begin(function, tuple([edge is not None for edge in edges]))
+
+    state.grad_enabled = False
+    try:
+        if function._setup is None:
+            returned = function._forward(ctx, *args, **kwargs)
+        else:
+            returned = function._forward(*args, **kwargs)
+            function._setup(ctx, args, returned)
+    except NameError as error:
+        if error.name != "self":
+            raise
+        raise mistakes.ContextError(mistakes.mixed_styles(function, "self")) from error
+    finally:
+        state.grad_enabled = enabled
+
+    outputs = returned if isinstance(returned, tuple) else (returned,)
+    dirty = _dirty_inputs(function, ctx, versions, outputs, records)
+    if not records:
+        return returned
+    node = new_node(FunctionNode, function._label, tuple(edges))
+    node.ctx, node.started = ctx, 0
+    node.required = max(required, *[k + 1 for k, edge in enumerate(edges) if edge is not None])
+    node.inputs = [arg._layout if isinstance(arg, Tensor) else None for arg in args]
+    results = _join(node, outputs, [entry[1] for entry in versions], dirty)
+    _save(node, outputs, results)
+    if not isinstance(returned, tuple):
+        return results[0]
+    return getattr(type(returned), "_make", tuple)(results)
+
+
+def _copy_where_versions_are_shared(versions: list[list[Any]]) -> None:
+    """One count cannot tell which of two views was written to, but their values can."""
+    storages = [entry[1] for entry in versions]
+    if len(set(storages)) < len(storages):
+        for entry in versions:
+            if storages.count(entry[1]) > 1:
+                entry[3] = copy_without_history(entry[0])
+
+
+def _among(tensor: Any, others: Sequence[Any]) -> bool:
+    return any(tensor is other for other in others)
+
+
+def _dirty_inputs(
+    function: Any,
+    ctx: FunctionCtx,
+    versions: list[list[Any]],
+    outputs: Sequence[Any],
+    records: bool,
+) -> list[Tensor]:
+    """The inputs that forward wrote to and returned, whether or not it said so."""
+    op = function._label.op
+    dirty: list[Tensor] = []
+    for marked in ctx._dirty:
+        if not (_among(marked, [entry[0] for entry in versions]) and _among(marked, outputs)):
+            raise RuntimeError(
+                f"{function.__name__}: a tensor given to mark_dirty must be both an argument of "
+                "forward and one of its results."
+            )
+    for tensor, storage, version, before in versions:
+        written = storage.version - storage.unseen != version
+        if not written and not ctx._dirty:
+            continue
+        if _among(tensor, ctx._dirty):
+            if not written:  # it was written through an alias
+                gate.announce(tensor, op)
+        elif not written or (before is not None and _unchanged(tensor, before)):
+            continue
+        if _among(tensor, outputs):
+            dirty += [] if _among(tensor, dirty) else [tensor]
+        elif records and not any(_shares_root(tensor, each) for each in ctx._dirty):
+            _spoil_history(function, tensor)
+    return dirty
+
+
+def _unchanged(tensor: Tensor, before: Tensor) -> bool:
+    return tensor._layout.shape == before._layout.shape and same_bytes(tensor, before)
+
+
+def _shares_root(a: Tensor, b: Tensor) -> bool:
+    return a._root is not None and a._root is b._root and a._pointer == b._pointer
+
+
+def _spoil_history(function: Any, tensor: Tensor) -> None:
+    """Forward used an input as scratch space. That is fine until a gradient needs its history."""
+    base = tensor._edge if tensor._root is None else tensor._root.edge
+    if base is None or base.is_leaf:  # like an update under no_grad
+        return
+    op, site = function._label.op, user_site()
+
+    def error() -> Exception:
+        written = locate(op, site)
+        fix = (
+            f"in {function.__name__}.forward, work on a .clone() of that input; or call "
+            "ctx.mark_dirty() on it and return it."
+        )
+        headline = (
+            f"An input of {function.__name__} was modified by an inplace operation in its forward, "
+            "without mark_dirty, and its new value is used in this gradient."
+        )
+        return AutogradError(
+            explain(headline, [("written by", written)], fix), written=written, fix=fix
+        )
+
+    if gate.admit(tensor, op):
+        gate.recorded(tensor, op, refusal(function._label, (base,), error), tensor._layout)
+
+
+def _join(
+    node: FunctionNode, outputs: Sequence[Any], taken: list[Any], dirty: list[Tensor]
+) -> list[Any]:
+    """The results that the caller gets. Forward's own objects get no history, lest ctx hold it."""
+    ctx, op = node.ctx, node.label.op
+    node.outputs = [each._layout if isinstance(each, Tensor) else None for each in outputs]
+    node.ports = None if len(outputs) == 1 else {}
+    results = []
+    for number, output in enumerate(outputs):
+        if not isinstance(output, Tensor):
+            results.append(output)
+            continue
+        tracked = output._layout.dtype.differentiable and not (
+            ctx._non_differentiable and _among(output, ctx._non_differentiable)
+        )
+        if dirty and _among(output, dirty) and not _among(output, results):
+            if gate.admit(output, op, tracked):
+                if tracked:
+                    gate.replaced(output, op, node.edge_for(number))
+                else:
+                    gate.recorded(output, op, None, output._layout)
+            results.append(output)
+            continue
+        # A result on an input's memory would have a history apart from the input's.
+        shared = tracked and output._storage in taken
+        result = copy_without_history(output) if shared else detached(output)
+        taken.append(output._storage)
+        if tracked:
+            result._edge = node.edge_for(number)
+        results.append(result)
+    return results
+
+
+def _save(node: FunctionNode, outputs: Sequence[Any], results: list[Any]) -> None:
+    ctx, op, state = node.ctx, node.label.op, local.state
+    saved: list[Any] = []
+    node.results, node.kept = {}, []
+
+    def keep(tensor: Tensor) -> int:
+        tag = edge_of(tensor)
+        for number, output in enumerate(outputs):
+            is_input = tag is not None and output is not results[number] and tag in node.edges
+            if tensor is output and not is_input and edge_of(results[number]) is not None:
+                node.results[len(saved)], tag = number, None
+        saved.append(save(tensor, tag, op, state))
+        return len(saved) - 1
+
+    def found(item: Any) -> Any:
+        if not isinstance(item, Tensor):
+            return private_array(item)
+        position = keep(item)
+        if position in node.results and _among(item, results):  # its history leads back here
+            item = detached(item)
+        node.kept.append((item, position, item._storage.version))
+        return item
+
+    node.slots = [None if tensor is None else keep(tensor) for tensor in ctx._to_save]
+    if attributes := vars(ctx):
+        rewrite(attributes, found)
+    ctx._to_save = ctx._for_forward = ctx._dirty = ctx._non_differentiable = ()
+    ctx._node = weakref.ref(node)
+    if saved:
+        node.saved, node.site = tuple(saved), user_site()

@@ -1,0 +1,200 @@
+"""A `Function` in the graph: running its backward, and checking what that returns."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..._check.saves import same_bytes
+from ..._core.errors import AutogradError
+from ..._core.layout import Layout
+from ..._core.storage import array_at
+from ..._graph.history import edge_of
+from ..._graph.nodes import Edges, Freed, Label, Node, new_node
+from ..._graph.tensor import Tensor, tensor_at
+from ..._ops.basic import clone, conform, filled
+from . import mistakes
+from .attributes import Overwritten, rewrite
+from .context import FunctionCtx
+
+
+class FunctionNode(Node):
+    """Its `saved` holds what `save_for_backward` kept, and then the tensors found on `ctx`."""
+
+    __slots__ = (
+        "__weakref__",
+        "ctx",
+        "inputs",
+        "kept",
+        "outputs",
+        "ports",
+        "required",
+        "results",
+        "slots",
+        "started",
+    )
+
+    ctx: FunctionCtx
+    inputs: list[Layout | None]  # None for what is not a tensor
+    outputs: list[Layout | None]
+    ports: dict[int, weakref.ref[Port]] | None  # None if this node is its one output's edge
+    slots: list[int | None]  # for each of `saved_tensors`, its position in `saved`
+    kept: list[tuple[Tensor, int, int]]  # each tensor on ctx, its position, and its version
+    results: dict[int, int]  # for each position in `saved` that is an output, which one
+    required: int  # how many gradients backward must return
+    started: int  # of the pass that is running this node, as `unpack` wants
+
+    def shown(self) -> Any:
+        return self.ctx
+
+    def edge_for(self, output: int) -> Node:
+        """Where the gradient of an output goes."""
+        if self.ports is None:
+            return self
+        port = self.ports[output]() if output in self.ports else None
+        if port is None:
+            port = new_node(Port, self.label, (self,))
+            port.output, self.ports[output] = output, weakref.ref(port)
+        return port
+
+    def _value(self, position: int) -> Tensor:
+        """A saved tensor, on its own memory unless that has changed: backward may write to it."""
+        value: Tensor = self.unpack(position, self)  # type: ignore[arg-type]
+        storage, _, layout, pointer = self.saved[position][:4]
+        edge = self.edge_for(self.results[position]) if position in self.results else value._edge
+        if value._storage is not storage:
+            if same_bytes(value, array_at(storage, layout, pointer)):
+                return tensor_at(storage, layout, pointer, edge)
+            value._edge = None
+            value = clone(value)
+        value._edge = edge
+        return value
+
+    def saved_tensors(self) -> tuple[Tensor | None, ...]:
+        """What `ctx.saved_tensors` gives."""
+        return tuple([None if slot is None else self._value(slot) for slot in self.slots])
+
+    def _stand_ins(self, create_graph: bool) -> dict[int, tuple[Tensor, Tensor]]:
+        """For each tensor on ctx that is not as forward left it: it, and what backward gets."""
+        found: dict[int, tuple[Tensor, Tensor]] = {}
+        for tensor, position, version in self.kept:
+            if type(self.saved) is Freed and tensor._storage.version == version:
+                continue  # an attribute outlives backward, as in PyTorch
+            try:
+                old = self._value(position)
+            except AutogradError as error:
+                found[id(tensor)] = tensor, Overwritten(tensor, error)
+                continue
+            if old._pointer != tensor._pointer or old._layout is not tensor._layout:
+                private = old._storage is not self.saved[position][0]
+                found[id(tensor)] = tensor, Overwritten(tensor, old if private else clone(old))
+            elif create_graph and old._edge is not edge_of(tensor):
+                found[id(tensor)] = tensor, old
+        return found
+
+    def _gradients(self, grad: Any, owned: bool) -> list[Tensor | None]:
+        """One for each output. Backward may write to them, so they must share nothing."""
+        if self.ports is None:
+            return [grad if owned else clone(grad)]
+        grads: list[Tensor | None] = []
+        for output, layout in enumerate(self.outputs):
+            if output in grad:
+                grads.append(grad[output][0] if grad[output][1] else clone(grad[output][0]))
+            elif layout is not None and self.ctx._materialize:
+                grads.append(filled(layout.compact(), 0))
+            else:
+                grads.append(None)
+        return grads
+
+    def backward(self, run: Any, grad: Any, owned: bool, edges: Edges) -> None:
+        ctx = self.ctx
+        function = ctx._function
+        if function._backward is None:
+            raise mistakes.no_backward(function)
+        self.started = run.started
+        grads = self._gradients(grad, owned and not run.create_graph)
+        stand_ins = self._stand_ins(run.create_graph) if self.kept else None
+        if stand_ins:
+            rewrite(vars(ctx), lambda item: stand_ins.get(id(item), (item, item))[1])
+        try:
+            results = function._backward(ctx, *grads)
+        except TypeError:
+            mistakes.check_parameters(function, function._backward, len(grads))
+            raise
+        finally:
+            if stand_ins:
+                originals = {id(stand_in): tensor for tensor, stand_in in stand_ins.values()}
+                rewrite(vars(ctx), lambda item: originals.get(id(item), item))
+        self._send(run, results if isinstance(results, tuple | list) else (results,), grads, edges)
+
+    def _send(self, run: Any, results: Sequence[Any], given: list[Any], edges: Edges) -> None:
+        function, count = self.ctx._function, len(self.inputs)
+        if len(results) != count and (
+            any(result is not None for result in results[count:]) or len(results) < self.required
+        ):
+            raise mistakes.wrong_count(function, count, len(results))
+        for position, (result, layout) in enumerate(zip(results, self.inputs, strict=False)):
+            if result is None:
+                continue
+            if not isinstance(result, Tensor):
+                problem = f"expected a Tensor or None, but got {type(result).__name__}"
+                raise mistakes.invalid_gradient(function, position, problem)
+            if layout is None:
+                raise mistakes.invalid_gradient(function, position, "that argument is no tensor")
+            edge = edges[position]
+            if edge is None:
+                continue
+            fitted = result
+            if result._layout is not layout:
+                if reason := mistakes.misfit(result._layout, layout):
+                    raise mistakes.invalid_gradient(function, position, reason)
+                fitted = conform(result, layout)
+            if fitted is result and _may_change(result, given):
+                fitted = clone(result)
+            run.send(edge, fitted, fitted is not result and not run.create_graph)
+
+
+def _may_change(result: Tensor, given: list[Any]) -> bool:
+    """Whether a result could be a buffer that a later backward fills again."""
+    storage = result._storage
+    if isinstance(result, Overwritten):
+        return True
+    written = storage.version or storage.guard is not None
+    return bool(written) and not any(
+        each is not None and each._storage is storage for each in given
+    )
+
+
+class Port(Node):
+    """The edge of one of several outputs."""
+
+    __slots__ = ("__weakref__", "output")
+
+    output: int
+
+    def shown(self) -> Any:
+        source: Any = self.edges[0]
+        return source.shown()
+
+    def backward(self, run: Any, grad: Tensor, owned: bool, edges: Edges) -> None:
+        run.collect(edges[0], self.output, grad, owned and not run.create_graph)
+
+
+class Refusal(Node):
+    """A step whose derivative is unknown. It raises if any gradient reaches it."""
+
+    __slots__ = ("error",)
+
+    error: Callable[[], Exception]
+
+    def backward(self, run: Any, grad: Tensor, owned: bool, edges: Edges) -> None:
+        if (grad != 0).any():
+            raise self.error()
+
+
+def refusal(label: Label, edges: Edges, error: Callable[[], Exception]) -> Refusal:
+    """A `Refusal` that stands between a tensor and the `edges` that it depends on."""
+    node = new_node(Refusal, label, edges)
+    node.error = error
+    return node
