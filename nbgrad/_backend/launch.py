@@ -157,6 +157,27 @@ def prepare_map(
     return launch
 
 
+def _add(total: Expr, term: Expr) -> Expr:
+    return total + cast(term, total.dtype)
+
+
+def put(layout: Layout, pointer: int, value: Array | int | float, accumulate: bool = False) -> None:
+    """`run_map` for the commonest write: copy or add one value to the elements at an address."""
+    kind, argument = (
+        (value._layout, value._pointer) if isinstance(value, Array) else (type(value), value)
+    )
+    key = (layout, kind, accumulate)
+    launch = plans.get(key)
+    if launch is None:
+        term, total = _inputs([kind, layout])
+        if accumulate:
+            operands, output = [term, total], Output(_add(total.symbol, term.symbol), 1)
+        else:
+            operands, output = [term], Output(cast(term.symbol, layout.dtype), layout.unexpanded())
+        launch = remember(plans, key, backend_for(layout.device).plan_map(operands, [output]))
+    launch(argument, pointer)
+
+
 def prepare_matmul(a: Layout, b: Layout, out: Layout, accumulate: bool = False) -> Launch:
     """A launch that takes three addresses, and sets `out` to `a @ b`, or adds that to it.
 
@@ -209,7 +230,7 @@ def copy_of(origin: int, region: Region) -> Array:
     layout = region.layout
     if region.index is None:
         copy = new_array(layout.compact())
-        run_map(identity, (array_at(_NO_STORAGE, layout, origin + region.offset),), copy)
+        put(copy._layout, copy._pointer, array_at(_NO_STORAGE, layout, origin + region.offset))
     else:
         copy = new_array(contiguous(layout.shape, layout.dtype, layout.device))
         gather(origin, region, copy)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import weakref
 from bisect import bisect_right
 from typing import Any, NamedTuple
@@ -46,11 +47,40 @@ class Log(list[Write]):
     sealed_at: int | None = None  # the position of a kept write that covered the storage
     _stamps: dict[bool, Canvas] | None = None
     _painted = 0
+    _bounds: tuple[int, int, float, float] = (
+        0,
+        0,
+        math.inf,
+        0,
+    )  # a range of positions, and the bytes that their writes span
     _shadow: tuple[Array, int] | None = None
 
     def position(self, version: int) -> int:
         """Where the writes that came after `version` begin."""
+        guess = version + 1 - self[0].version if self else 0  # right if every write was logged
+        if 0 <= guess < len(self) and self[guess].version == version + 1:
+            return guess
         return bisect_right(self, version, key=lambda write: write.version)
+
+    def all_beside(self, start: int, nbytes: int, position: int) -> bool:
+        """True only if all writes from `position` on lie to one side of a range of bytes.
+
+        That settles time stepping without painting. Each write widens the bounds just once.
+        """
+        first, end, low, high = self._bounds
+        if not end:
+            first = end = len(self)
+        if position < first or end < len(self):
+            for write in self[position:first] + self[end:]:
+                layout, offset, index = write.region
+                if index is not None:
+                    low, high = 0, math.inf
+                if offset < low:
+                    low = offset
+                if offset + layout.nbytes > high:
+                    high = offset + layout.nbytes
+            self._bounds = min(position, first), len(self), low, high
+        return start + nbytes <= low or start >= high
 
     def hits(self, storage: Storage, region: Region, position: int) -> tuple[bool, bool]:
         """Whether the writes from `position` on lost elements of `region`, and kept any."""
@@ -58,6 +88,8 @@ class Log(list[Write]):
             return False, False
         if self[-1].kept is None and covers(self[-1].region, storage):
             return True, False
+        if self.all_beside(region.offset, region.layout.nbytes, position):
+            return False, False
         if len(self) - position <= FEW and not any(
             spans_meet(write.region, region) for write in self[position:]
         ):
@@ -147,7 +179,7 @@ def live_log(storage: Storage) -> Log | None:
         if storage.log is None:
             return None
     guard = guard_of(storage)
-    log = guard.log and guard.log()
+    log = None if guard.log is None else guard.log()
     while guard.sealed and guard.sealed[-1]() is None:
         guard.sealed.pop()
     if log is None and not (guard.exports or guard.sealed):

@@ -81,13 +81,20 @@ def _snapshot(array: Array) -> Array:
     return snapshot
 
 
+def is_intact(saved: Saved) -> bool:
+    """Whether the saved values are where they were, although the version has moved."""
+    storage, version, layout, pointer, note, _, log = saved
+    region = Region(layout, pointer - storage.address)
+    return note is None and not any(log.hits(storage, region, log.position(version)))
+
+
 def recover(saved: Saved, op: str, site: Site, started: int) -> Array | None:
     """A copy that has the saved values, or None if they are still in place.
 
     Raises if they are lost. `started` is the order of the newest node in this backward.
     """
     storage, version, layout, pointer, note, _, log = saved
-    snapshot = note and note.snapshot
+    snapshot = None if note is None else note.snapshot
     if storage.version == version:
         return snapshot
     region, position = Region(layout, pointer - storage.address), log.position(version)

@@ -57,6 +57,7 @@ class Layout:
         "ndim",
         "numel",
         "overlaps",
+        "row",
         "shape",
         "size",
         "strides",
@@ -69,6 +70,7 @@ class Layout:
             raise RuntimeError(f"Trying to create tensor with negative dimension: {list(shape)}")
         self.shape, self.strides, self.dtype, self.device = shape, strides, dtype, device
         self.size = Size(shape)
+        self.row: Layout | None = None
         self.ndim = len(shape)
         self.numel = math.prod(shape)
         self.byte_strides = tuple(step * dtype.itemsize for step in strides)
@@ -81,6 +83,11 @@ class Layout:
         self.contiguous = not self.numel or _is_packed(reversed(moving))
         self.dense = self.contiguous or _is_packed(sorted(moving))
         self.overlaps = not self.dense and _overlaps(sorted(moving), span)
+
+    def find_row(self) -> Layout:
+        """The layout without its first dimension, kept in `row` since loops ask at every step."""
+        self.row = self.restride(self.shape[1:], self.strides[1:])
+        return self.row
 
     def same_as(self, other: Layout) -> bool:
         """Whether both put each element at the same place."""

@@ -52,11 +52,11 @@ class Region(NamedTuple):
 
     layout: Layout
     offset: int
-    index: Array | None = None
+    index: Array | None = None  # type: ignore[assignment]  # hides tuple.index
 
     def shifted(self, by: int) -> Region:
         """The same elements, located from a point `by` bytes earlier."""
-        return Region(self.layout, self.offset + by, self.index)
+        return Region(self.layout, self.offset + by, self.index) if by else self
 
 
 def region_of(array: Array) -> Region:

@@ -10,15 +10,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._backend.launch import identity, read, run_map
+from .._backend.launch import put, read
 from .._check import audit
 from .._core.layout import Layout
+from .._core.state import local
 from .._core.storage import Region
 from .._graph.history import make_view
 from .._graph.nodes import Label, Patch, Read, Write
 from .._graph.tensor import Tensor, empty
 from .._ops import strides
-from .._ops.basic import conform, copy_as, from_host, sum_to
+from .._ops.basic import conform, copy_as, filled, from_host, sum_to
 from .._ops.regions import read_region, write_region
 from .._ops.scatter import where
 
@@ -48,10 +49,17 @@ def _rearranges(patch: Patch) -> bool:
 def buffer_for(frame: Layout, grad: Tensor | None, owned: bool) -> Tensor:
     """A gradient that may be written to, with the strides that regions of `frame` assume."""
     if grad is None:
-        zeros = empty(frame)
-        run_map(identity, (0,), zeros)
-        return zeros
+        return filled(frame, 0)
     return grad if owned and grad._layout.same_as(frame) else copy_as(grad, frame)
+
+
+def _write(buffer: Tensor, region: Region, value: Tensor | int, accumulate: bool = False) -> None:
+    """`write_region`. Nothing else can see a buffer, so unless it is recorded it needs no gate."""
+    state = local.state
+    if state.grad_enabled or not state.plain or region.index is not None or region.layout.overlaps:
+        write_region(buffer, region, value, _OP, accumulate)
+    else:
+        put(region.layout, buffer._pointer + region.offset, value, accumulate)
 
 
 def fold(grad: Tensor | None, owned: bool, patches: Sequence[Patch]) -> tuple[Tensor, bool]:
@@ -63,10 +71,10 @@ def fold(grad: Tensor | None, owned: bool, patches: Sequence[Patch]) -> tuple[Te
                 grad, owned = make_view(part, _VIEW, strides.placed, frame, 0), part_owned
             else:
                 grad, owned = empty(frame), True
-                write_region(grad, region, part, _OP)
+                _write(grad, region, part)
         else:
             grad, owned = buffer_for(frame, grad, owned), True
-            write_region(grad, region, part, _OP, accumulate=True)
+            _write(grad, region, part, accumulate=True)
     assert grad is not None
     return grad, owned
 
@@ -94,9 +102,9 @@ def value_gradient(node: Write, buffer: Tensor) -> Tensor:
         if alive is not None and audit.running:
             audit.running.repeated(node.label.op, node.site)
         grad = grad if alive is None else where(alive, grad, 0)
-    return conform(grad, node.value_layout)
+    return grad if grad._layout is node.value_layout else conform(grad, node.value_layout)
 
 
 def clear_region(node: Write, buffer: Tensor) -> None:
     """What was overwritten gets no gradient."""
-    write_region(buffer, node.region, 0, _OP)
+    _write(buffer, node.region, 0)

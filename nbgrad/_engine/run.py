@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from heapq import heappop, heappush
 from typing import Any
 
+from .._backend.launch import put
 from .._core.errors import AnomalyError, explain
 from .._core.sites import locate, user_site
 from .._core.state import local
@@ -65,6 +66,8 @@ class Backward:
             heappush(self.heap, order)
         elif slot[1] is None:
             slot[1], slot[2] = grad, owned
+        elif slot[2] and self.plain:  # nothing else can see an owned buffer, so it needs no gate
+            put(slot[1]._layout, slot[1]._pointer, grad, True)
         elif slot[2]:
             _add_(slot[1], grad)
         elif owned:

@@ -125,7 +125,7 @@ class Node:
         """This node as users see it, with a class named after the op."""
         # The engine is quicker with few classes, so a node gets its own only when looked at.
         if type(self).__name__ != self.name():
-            self.__class__ = _named(type(self), self.name())
+            self.__class__ = _named(type(self), self.name())  # type: ignore[arg-type]
         return self
 
     def __repr__(self) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backend.launch import Finish, Operand, identity, run_map, run_reduce, write
+from .._backend.launch import Finish, Operand, identity, put, run_map, run_reduce, write
 from .._core import dtypes
 from .._core.devices import CPU, device
 from .._core.dtypes import dtype
@@ -67,7 +67,7 @@ def fill_value(value: dtypes.Number, layout: Layout) -> Operand:
 def filled(layout: Layout, value: dtypes.Number) -> Tensor:
     """A new tensor whose elements are all `value`."""
     tensor = empty(layout)
-    run_map(identity, (fill_value(value, layout),), tensor)
+    put(layout, tensor._pointer, fill_value(value, layout))
     return tensor
 
 
@@ -95,7 +95,8 @@ def reduced(
 def copy_as(source: Tensor, layout: Layout) -> Tensor:
     """A differentiable copy with another arrangement or dtype, and the same shape."""
     label = CLONE if layout.dtype is source._layout.dtype else CAST
-    copy = computed(identity, layout, source)
+    copy = empty(layout)
+    put(layout, copy._pointer, source)
     return record(label, copy, (source, cast_to, source._layout.dtype))
 
 

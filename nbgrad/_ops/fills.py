@@ -72,17 +72,23 @@ def update(
     """
     recording = []
     sources = list(inputs)
+    arrays = [(k, each) for k, each in enumerate(inputs) if isinstance(each, Array)]
     for target in targets:
         if target._layout.overlaps:
             gate.check_no_self_overlap(target, op)
         if gate.admit(target, op):
             recording.append(target)
-        for position, each in enumerate(sources):
-            if each is not target and isinstance(each, Array) and may_share_memory(each, target):
+        for position, each in arrays:
+            if each is not target and may_share_memory(each, target):
                 if any(each is other for other in targets):
                     raise refused(op, "Two of the tensors to update share memory.", "clone one.")
                 sources[position] = copy_without_history(each)
-    run_map(function, sources, *targets, before=lambda: [gate.announce(t, op) for t in targets])
+
+    def announce() -> None:
+        for target in targets:
+            gate.announce(target, op)
+
+    run_map(function, sources, *targets, before=announce)
     for target in recording:
         gate.recorded(target, op, None, target._layout)
 

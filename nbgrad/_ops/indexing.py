@@ -179,7 +179,12 @@ def _put(target: Tensor, key: Any, value: Any, op: str, accumulate: bool) -> Non
 
 @method
 def __setitem__(self: Tensor, key: Any, value: Any) -> None:
-    _put(self, key, value, "copy_", False)
+    layout = self._layout
+    if type(key) is int and type(value) is Tensor and layout.dense and layout.ndim and layout.numel:
+        row, offset = strides.select(layout, 0, key)
+        if value._layout.shape == row.shape:  # a step of a time loop
+            return write_region(self, Region(row, offset), value, "copy_")
+    return _put(self, key, value, "copy_", False)
 
 
 @public

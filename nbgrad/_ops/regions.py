@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from .._backend.launch import copy_of, identity, run_map, scatter
+from .._backend.launch import copy_of, identity, put, scatter
 from .._check import audit
 from .._check.saves import save
 from .._core import dtypes
@@ -20,8 +20,6 @@ from .._graph.history import UNTRACKED, edge_of, read_node
 from .._graph.nodes import Label
 from .._graph.record import needs_grad
 from .._graph.tensor import Tensor, detached
-from .._scalar.expr import Expr
-from .._scalar.op import cast
 from .basic import clone, computed, copy_without_history, fill_value
 
 
@@ -45,10 +43,6 @@ def read_region(
     if local.state.grad_enabled and (edge := edge_of(source)) is not None:
         result._edge = read_node(label, edge, source._layout, region, _save_all(indices, label.op))
     return result
-
-
-def _add(total: Expr, term: Expr) -> Expr:
-    return total + cast(term, total.dtype)
 
 
 def _is_itself(target: Tensor, place: Array, value: Tensor) -> bool:
@@ -102,10 +96,7 @@ def write_region(
     gate.announce(target, op, region)
     if scattered:
         scatter(target._pointer, region, source, accumulate)
-    elif accumulate:
-        run_map(_add, (place, source), place)
     else:
-        place._layout = layout.unexpanded()  # a kernel's output cannot have a zero stride
-        run_map(identity, (source,), place)
+        put(layout, place._pointer, source, accumulate)
     if records:
         gate.recorded(target, op, edge, value_layout, region, accumulate, saved)

@@ -35,6 +35,8 @@ def select(layout: Layout, dim: int, index: int) -> Placed:
     """One position along `dim`, which is dropped."""
     shape, strides = layout.shape, layout.strides
     offset = wrap_index(index, dim, shape[dim]) * layout.byte_strides[dim]
+    if dim == 0:
+        return layout.row or layout.find_row(), offset
     return strided(
         _without(shape, dim), _without(strides, dim), layout.dtype, layout.device
     ), offset

@@ -14,7 +14,7 @@ Rule = Callable[..., Any]
 
 # The annotation of a body's parameter says how the argument is treated.
 Mask = Expr  # a bool operand, which takes no part in promotion
-Setting = Expr  # a Python number, passed at run time, which takes no part in promotion
+Setting = Any  # a Python number, passed at run time, which takes no part in promotion
 OPERAND, MASK, SETTING, STATIC = "operand", "mask", "setting", "static"
 _ROLES = {"Expr": OPERAND, "Expr | None": OPERAND, "Mask": MASK, "Setting": SETTING}
 _ROLES["Setting | None"] = SETTING

@@ -57,6 +57,9 @@ class Overwritten(Tensor):
 
     __slots__ = ("_live", "_old")
 
+    _live: Tensor
+    _old: Tensor | Exception
+
     def __new__(cls, live: Tensor, old: Tensor | Exception) -> Overwritten:
         self = object.__new__(cls)
         self._live, self._old, self._root = live, old, None

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..._check import audit
-from ..._check.saves import save
+from ..._check.saves import is_intact, save
 from ..._core.layout import Layout
 from ..._core.sites import user_site
 from ..._core.state import State, local, next_order, remember
@@ -51,7 +51,8 @@ class Recipe:
 
         No launch means that the gradient passes through; no layout, that it is overwritten.
         """
-        passing, steps = [], []
+        passing: list[Any] = []
+        steps: list[Any] = []
         for k, gradient, reads in self.gradients:
             operand = self.layouts[k]
             assert operand is not None
@@ -88,7 +89,7 @@ class PointwiseNode(Node):
         if not run.plain or type(saved) is Freed:
             return self.backward_with_ops(run, grad, edges)
         for each in saved:
-            if each[0].version != each[1] or each[4] is not None:
+            if (each[0].version != each[1] or each[4] is not None) and not is_intact(each):
                 return self.backward_with_ops(run, grad, edges)
         recipe = self.label
         steps, keeps_owned = recipe.steps.get(
@@ -233,9 +234,9 @@ def _write(
     if edges is not None:
         needs = tuple([edge is not None for edge in edges])
         key = (needs, name, formula, *aliases)
-        recipe = plan.records.get(key)
-        if recipe is None:
-            recipe = plan.records[key] = Recipe(plan, formula, name, needs)
+        if key not in plan.records:
+            plan.records[key] = Recipe(plan, formula, name, needs)
+        recipe = plan.records[key]
         if destroyed := [k for k in aliases if k in recipe.reads]:
             old = copy_without_history(target)
             operands = [old if k in destroyed else each for k, each in enumerate(operands)]

@@ -8,7 +8,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ..._check import audit
+import numpy as np
+
 from ..._check.writes import before_write
 from ..._core.state import State, local, remember
 from ..._core.storage import region_of
@@ -18,6 +22,7 @@ from ..._scalar.op import ScalarOp
 from .apply import apply, apply_in_place, attach, make_recipe
 from .plan import plan_for
 
+OPERANDS = (Tensor, float, int, complex, np.generic, np.ndarray)
 _NEEDS = ((False, False), (False, True)), ((True, False), (True, True))
 _NEEDS_ONE = (True,)
 
@@ -68,7 +73,7 @@ def unary(op: ScalarOp) -> Callable[[Any], Tensor]:
     return call
 
 
-def binary(op: ScalarOp) -> Callable[[Any, Any], Tensor]:
+def binary(op: ScalarOp, as_operator: bool = False) -> Callable[[Any, Any], Tensor]:
     """`op(x, y)`, with any further parameters at their defaults."""
     constants = op.constants
 
@@ -93,6 +98,8 @@ def binary(op: ScalarOp) -> Callable[[Any, Any], Tensor]:
                 y_key = y_key, y
         entry = state.shortcuts.get((op, x_key, y_key))
         if entry is None:
+            if as_operator and not isinstance(y, OPERANDS):
+                return NotImplemented
             return _general(state, (op, x_key, y_key), op, (x, y))
         launch, layout, plan, records = entry
         result = empty(layout)

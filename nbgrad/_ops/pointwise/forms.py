@@ -6,8 +6,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from ..._graph.record import needs_grad
 from ..._graph.tensor import Tensor
 from ..._scalar.expr import OPS
@@ -18,7 +16,6 @@ from . import fast
 from .apply import apply, apply_in_place
 
 _ANNOTATIONS = {OPERAND: "Tensor | Number", MASK: "Tensor", SETTING: "Number"}
-_OPERANDS = (Tensor, float, int, complex, np.generic, np.ndarray)
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 
 
@@ -112,14 +109,22 @@ def _call_on_copies(call: Callable[..., Tensor], *args: Any) -> Tensor:
 
 def _operator(call: Callable[..., Tensor], name: str, reflected: bool = False) -> Any:
     def forward(self: Tensor, other: Tensor | complex) -> Tensor:
-        return call(self, other) if isinstance(other, _OPERANDS) else NotImplemented
+        return call(self, other) if isinstance(other, fast.OPERANDS) else NotImplemented
 
     def backward(self: Tensor, other: Tensor | complex) -> Tensor:
-        return call(other, self) if isinstance(other, _OPERANDS) else NotImplemented
+        return call(other, self) if isinstance(other, fast.OPERANDS) else NotImplemented
 
     chosen = backward if reflected else forward
     chosen.__name__ = chosen.__qualname__ = name
     return chosen
+
+
+def _direct_operator(op: ScalarOp, name: str) -> Any:
+    """The fast path itself, since a wrapper would cost a tenth of a small op."""
+    call: Any = fast.binary(op, as_operator=True)
+    call.__name__ = call.__qualname__ = name
+    call.__wrapped__ = _operator(call, name)  # for its signature
+    return call
 
 
 def _publish(op: ScalarOp) -> dict[str, Any]:
@@ -142,7 +147,7 @@ def _publish(op: ScalarOp) -> dict[str, Any]:
     if op.operator and len(op.parameters) == 1:
         enter("method", dunder, built["method"])
     elif op.operator:
-        enter("method", dunder, _operator(built["call"], dunder))
+        enter("method", dunder, _direct_operator(op, dunder))
         if op.operator not in _COMPARISONS:
             reflected, augmented = f"__r{op.operator}__", f"__i{op.operator}__"
             # PyTorch computes `1 / x` from the reciprocal, and so lets users overwrite `x`.

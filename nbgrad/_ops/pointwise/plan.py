@@ -16,7 +16,7 @@ from ..._core.layout import Layout, broadcast_shape, contiguous
 from ..._core.state import plans, remember
 from ..._graph.record import needs_grad
 from ..._graph.tensor import Tensor
-from ..._scalar.expr import symbol
+from ..._scalar.expr import Expr, symbol
 from ..._scalar.formula import Formula
 from ..._scalar.op import MASK, NUMBER, OPERAND, SETTING, STATIC, Parameter, ScalarOp, cast
 from ..basic import as_number, from_host
@@ -152,7 +152,7 @@ def _formula(op: ScalarOp, keys: Sequence[Any]) -> Formula:
 
 def _trace(op: ScalarOp, keys: Sequence[Any]) -> Formula:
     given: dict[str, Any] = {}
-    inputs = []
+    inputs: list[Expr] = []
     dimensioned: list[dtypes.dtype] = []
     zero_dim: list[dtypes.dtype] = []
     numbers: list[type] = []
