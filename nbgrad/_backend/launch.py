@@ -14,7 +14,7 @@ import numpy as np
 from .._core import dtypes
 from .._core.layout import Layout, Shape, broadcast_shape, contiguous, strided
 from .._core.state import plans, remember
-from .._core.storage import Array, Region, Storage, array_at
+from .._core.storage import Array, Region, array_at, storage_on
 from .._scalar import ops as _table  # noqa: F401  (the operators of expressions need it)
 from .._scalar.expr import Expr, symbol
 from .._scalar.op import cast
@@ -24,7 +24,7 @@ from .loops import COUNTER, Input, Launch, Output
 Operand = Array | int | float
 Finish = Callable[[Expr, Expr], Expr]
 
-_NO_STORAGE = Storage(None, 0, 0)
+_NO_STORAGE = storage_on(None, 0, 0)
 
 
 def identity(x: Expr) -> Expr:

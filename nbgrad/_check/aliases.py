@@ -6,7 +6,7 @@ writes, the values that earlier saves need are copied first.
 
 from __future__ import annotations
 
-from .._core.storage import Array, Storage, region_of
+from .._core.storage import Array, Storage, region_of, storage_on
 from . import audit
 from .log import guard_of
 from .writes import before_unseen_write
@@ -14,7 +14,7 @@ from .writes import before_unseen_write
 
 def foreign_storage(memory: object, address: int, nbytes: int, read_only: bool = False) -> Storage:
     """A storage on memory that belongs to other code, which stays able to write to it."""
-    storage = Storage(memory, address, nbytes)
+    storage = storage_on(memory, address, nbytes)
     guard = guard_of(storage)
     guard.exports, guard.read_only = 1, read_only
     if audit.running:

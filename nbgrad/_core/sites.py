@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import linecache
 import os
-import sys
+from sys import _getframe
 from types import CodeType
 from typing import NamedTuple
 
@@ -16,10 +16,11 @@ Site = tuple[CodeType, int]
 
 def user_site(depth: int = 2) -> Site:
     """The innermost call from outside the package, at least `depth` frames up."""
-    frame = sys._getframe(depth)
-    while frame.f_code.co_filename.startswith(PACKAGE) and (caller := frame.f_back):
-        frame = caller
-    return frame.f_code, frame.f_lasti
+    frame = _getframe(depth)
+    code = frame.f_code
+    while PACKAGE in code.co_filename and (caller := frame.f_back):  # quicker than startswith
+        frame, code = caller, caller.f_code
+    return code, frame.f_lasti
 
 
 class Location(NamedTuple):

@@ -28,7 +28,15 @@ def checked_mode(mode: str, source: str) -> str:
 class State:
     """One thread's switches. Call `refresh` after changing one that `plain` depends on."""
 
-    __slots__ = ("anomaly", "grad_enabled", "inference", "mode", "mode_chosen", "plain", "shortcuts")
+    __slots__ = (
+        "anomaly",
+        "grad_enabled",
+        "inference",
+        "mode",
+        "mode_chosen",
+        "plain",
+        "shortcuts",
+    )
     default_mode = checked_mode(os.environ.get("NBGRAD_INPLACE") or RAISE, "NBGRAD_INPLACE")
 
     def __init__(self) -> None:

@@ -16,14 +16,22 @@ class Storage:
 
     __slots__ = ("address", "guard", "log", "memory", "nbytes", "unseen", "version")
 
-    def __init__(self, memory: object, address: int, nbytes: int) -> None:
-        self.memory = memory  # whatever keeps the bytes alive
-        self.address = address
-        self.nbytes = nbytes
-        self.version = 0
-        self.unseen = 0  # how many of those writes came through an alias
-        self.log: Any = None
-        self.guard: Any = None
+    memory: object  # whatever keeps the bytes alive
+    address: int
+    nbytes: int
+    version: int
+    unseen: int  # how many of those writes came through an alias
+    log: Any
+    guard: Any
+
+
+def storage_on(memory: object, address: int, nbytes: int) -> Storage:
+    """A storage that has had no writes. It has no `__init__`, so that allocators can be quick."""
+    storage = Storage()
+    storage.memory, storage.address, storage.nbytes = memory, address, nbytes
+    storage.version = storage.unseen = 0
+    storage.log = storage.guard = None
+    return storage
 
 
 class Array:

@@ -75,6 +75,10 @@ class Backward:
         else:
             slot[1], slot[2] = _add(slot[1], grad), True
 
+    def owned_total(self, edge: Node) -> Tensor | None:
+        slot = self.slots.get(edge.order)
+        return slot[1] if slot is not None and slot[2] else None
+
     def send_patch(self, edge: Node, patch: Patch) -> None:
         """Add to a region of the gradient of a node's result."""
         slot = self.slots.get(edge.order)

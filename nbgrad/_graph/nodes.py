@@ -55,6 +55,9 @@ class Run(Protocol):
     def send(self, edge: Node, grad: Tensor, owned: bool) -> None:
         """Add to the gradient of a node's result. It must have that shape and dtype."""
 
+    def owned_total(self, edge: Node) -> Tensor | None:
+        """The gradient sent to a node so far, if it may be added to directly."""
+
     def through_read(self, node: Read, grad: Tensor, owned: bool) -> None:
         """Send a view's or a gather's gradient to its source."""
 

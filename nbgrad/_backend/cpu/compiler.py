@@ -12,6 +12,7 @@ import hashlib
 import importlib.util
 import json
 import os
+import re
 import sys
 import threading
 import time
@@ -23,6 +24,7 @@ from .. import cache
 _HERE = Path(__file__).parent
 _CALLEES = ["compiler.py", "intrinsics.py", "runtime.py", "table.py", "trig_limit.py", "maths/*.py"]
 _HARMLESS_SETTINGS = {"NUMBA_NUM_THREADS", "NUMBA_CACHE_DIR", "NUMBA_ENABLE_CUDASIM"}
+_REPORTING = ("numba_", "NRT_")
 
 statistics = {"compiled": 0, "loaded": 0, "compile_seconds": 0.0}
 _addresses: dict[str, int] = {}
@@ -80,11 +82,24 @@ def _compile(source: str) -> bytes:
     function = numba.cfunc(namespace["SIGNATURE"], error_model="numpy")(namespace["kernel"])
     _, _, (code, bitcode) = function._library.serialize_using_object_code()
     module = llvm.parse_bitcode(bitcode)
-    values = [*module.functions, *module.global_variables]
-    imports = [v.name for v in values if v.is_declaration and not v.name.startswith("llvm.")]
+    imports = _imports(module, function.native_name)
     statistics["compiled"] += 1
     statistics["compile_seconds"] += time.perf_counter() - started
     return json.dumps([function.native_name, imports]).encode() + b"\n" + code
+
+
+def _imports(module: Any, wrapper: str) -> dict[str, bool]:
+    """The symbols that a module needs, and for each whether running it can reach them.
+
+    Numba's wrapper calls on Numba only to report an exception, which most kernels cannot raise.
+    """
+    bodies = "".join(str(f) for f in module.functions if not f.is_declaration and f.name != wrapper)
+    can_raise = bool(re.search(r"ret i32 (?!0\b)", bodies))
+    return {
+        value.name: can_raise or not value.name.startswith(_REPORTING) or f"@{value.name}" in bodies
+        for value in (*module.functions, *module.global_variables)
+        if value.is_declaration and not value.name.startswith("llvm.")
+    }
 
 
 def _link(key: str, payload: bytes) -> int:
@@ -93,8 +108,10 @@ def _link(key: str, payload: bytes) -> int:
     header, code = payload.split(b"\n", 1)
     name, imports = json.loads(header)
     builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
-    for needed in imports:
-        if not hasattr(ctypes.pythonapi, needed):
+    for needed, reachable in imports.items():
+        if not reachable:
+            builder.import_symbol(needed, id(None))  # any address will do
+        elif not hasattr(ctypes.pythonapi, needed):
             from numba.core.registry import cpu_target
 
             cpu_target.target_context.refresh()  # makes Numba publish its own helpers

@@ -18,7 +18,7 @@ _CACHE_LINE, _PAGE = 64, 4096
 
 _SMALL_TYPES = [ctypes.c_char * (64 * lines) for lines in range(1, SMALL // 64 + 2)]
 _ADDRESS_SPACE: Any = (ctypes.c_char * (sys.maxsize - 1)).from_address(1)
-_address_of, _new = ctypes.addressof, object.__new__
+_address_of = ctypes.addressof
 _serial = itertools.count()
 
 
@@ -86,7 +86,7 @@ class _Lease:
 
 def allocate(nbytes: int) -> Storage:
     """A storage of unset bytes."""
-    storage = _new(Storage)
+    storage = Storage()
     if nbytes <= SMALL:
         memory = storage.memory = _SMALL_TYPES[nbytes >> 6]()
         storage.address = _address_of(memory)

@@ -95,8 +95,10 @@ def drive(table_address: int, values_address: int, part: int, parts: int) -> Non
         )
 
     while True:
-        for row in range(0, sizes[1], table[t.ROWS]):
-            for column in range(0, sizes[0], table[t.COLUMNS]):
+        row = 0
+        while row < sizes[1]:  # a range with a variable step could raise
+            column = 0
+            while column < sizes[0]:
                 frame[0] = min(table[t.COLUMNS], sizes[0] - column)
                 frame[1] = min(table[t.ROWS], sizes[1] - row)
                 stages = stack(STAGE_WORDS)
@@ -117,6 +119,8 @@ def drive(table_address: int, values_address: int, part: int, parts: int) -> Non
                         call(table[t.KERNEL], (frame_address,))
                         if stage == stages:
                             break
+                column += table[t.COLUMNS]
+            row += table[t.ROWS]
         dim = 2
         while dim < ndim:
             counts[dim] += 1

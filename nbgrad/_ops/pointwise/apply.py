@@ -13,7 +13,7 @@ from ..._check.saves import is_intact, save
 from ..._core.layout import Layout
 from ..._core.sites import user_site
 from ..._core.state import State, local, next_order, remember
-from ..._core.storage import Region, Storage, may_share_memory
+from ..._core.storage import Region, may_share_memory, storage_on
 from ..._graph import gate
 from ..._graph.history import edge_of
 from ..._graph.nodes import OWN_RESULT, Edges, Freed, Node, Run
@@ -24,7 +24,7 @@ from ..basic import conform, copy_without_history
 from ..fills import check_fits, prepare_out
 from .plan import Plan, plan_for, plan_for_formula
 
-_NEVER_WRITTEN = Storage(None, 0, 0)  # lets a saved number look like a saved tensor
+_NEVER_WRITTEN = storage_on(None, 0, 0)  # lets a saved number look like a saved tensor
 
 
 class Recipe:
@@ -47,7 +47,7 @@ class Recipe:
         self.steps: dict[Any, Any] = {}
 
     def plan_steps(self, grad: Layout, owned: bool, saved: Sequence[Any]) -> list[Any]:
-        """For each gradient: its operand, its launch, its result's layout, and what it reads.
+        """For each gradient: its operand, its launch, its result's layout, its reads and its plan.
 
         No launch means that the gradient passes through; no layout, that it is overwritten.
         """
@@ -57,17 +57,17 @@ class Recipe:
             operand = self.layouts[k]
             assert operand is not None
             if gradient.output is gradient.inputs[0] and operand.shape == grad.shape:
-                passing.append((k, None, None, ()))
+                passing.append((k, None, None, (), None))
             else:
                 steps.append((k, gradient, operand.compact(), reads))
         for number, (k, gradient, layout, reads) in enumerate(steps):
             plan = Plan(gradient, [grad, *(saved[position][2] for position in reads)])
             if layout.shape != grad.shape:
-                steps[number] = k, _summing(plan, layout), layout, reads
+                steps[number] = k, _summing(plan, layout), layout, reads, None
             elif owned and not passing and number == len(steps) - 1 and layout.same_as(grad):
-                steps[number] = k, plan.launch(0), None, reads
+                steps[number] = k, plan.launch(0), None, reads, plan
             else:
-                steps[number] = k, plan.launch(layout), layout, reads
+                steps[number] = k, plan.launch(layout), layout, reads, plan
         key = grad if owned else (grad,)
         return remember(self.steps, key, (steps + passing, owned and len(passing) < 2))
 
@@ -95,19 +95,25 @@ class PointwiseNode(Node):
         steps, keeps_owned = recipe.steps.get(
             grad._layout if owned else (grad._layout,)
         ) or recipe.plan_steps(grad._layout, owned, saved)
-        for position, launch, layout, reads in steps:
+        for position, launch, layout, reads, plan in steps:
             edge = edges[position]
             if edge is None:
                 continue
             if launch is None:
                 run.send(edge, grad, keeps_owned)
                 continue
-            result = grad if layout is None else empty(layout)
+            total = None if plan is None else run.owned_total(edge)
+            if total is None:
+                result = grad if layout is None else empty(layout)
+            else:  # add to the gradient that is waiting, in the same pass
+                result = total
+                launch = plan.adders.get(total._layout) or plan.adder(total._layout)
             if len(reads) == 1:
                 launch(grad._pointer, saved[reads[0]][3], result._pointer)
             else:
                 launch(grad._pointer, *[saved[k][3] for k in reads], result._pointer)
-            run.send(edge, result, True)
+            if total is None:
+                run.send(edge, result, True)
         return None
 
     def backward_with_ops(self, run: Run, grad: Tensor, edges: Edges) -> None:

@@ -11,8 +11,6 @@ from typing import Any
 import numpy as np
 
 from ..._check import audit
-import numpy as np
-
 from ..._check.writes import before_write
 from ..._core.state import State, local, remember
 from ..._core.storage import region_of

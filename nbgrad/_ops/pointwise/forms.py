@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, update_wrapper
 from typing import Any
 
 from ..._graph.record import needs_grad
@@ -119,16 +119,15 @@ def _operator(call: Callable[..., Tensor], name: str, reflected: bool = False) -
     return chosen
 
 
-def _direct_operator(op: ScalarOp, name: str) -> Any:
-    """The fast path itself, since a wrapper would cost a tenth of a small op."""
-    call: Any = fast.binary(op, as_operator=True)
-    call.__name__ = call.__qualname__ = name
-    call.__wrapped__ = _operator(call, name)  # for its signature
-    return call
+def _direct(call: Any, model: Any) -> Any:
+    """A fast path under the name and signature of a wrapper, which would cost a tenth of an op."""
+    return update_wrapper(call, model)
 
 
 def _publish(op: ScalarOp) -> dict[str, Any]:
     built = build(op)
+    if "method" in built and len(op.parameters) == 1 and not op.saves_copies:
+        built["method"] = _direct(fast.unary(op), built["method"])
     for name in (op.name, *op.aliases):
         if "." in name:
             namespace, name = name.split(".")
@@ -147,7 +146,7 @@ def _publish(op: ScalarOp) -> dict[str, Any]:
     if op.operator and len(op.parameters) == 1:
         enter("method", dunder, built["method"])
     elif op.operator:
-        enter("method", dunder, _direct_operator(op, dunder))
+        enter("method", dunder, _direct(fast.binary(op, True), _operator(built["call"], dunder)))
         if op.operator not in _COMPARISONS:
             reflected, augmented = f"__r{op.operator}__", f"__i{op.operator}__"
             # PyTorch computes `1 / x` from the reciprocal, and so lets users overwrite `x`.

@@ -27,14 +27,14 @@ _formulas: dict[Any, Formula] = {}
 class Plan:
     """A formula on operands of given layouts. None stands for a number."""
 
-    __slots__ = ("backend", "formula", "fresh", "inputs", "layout", "records", "variants")
+    __slots__ = ("adders", "backend", "formula", "inputs", "layout", "records", "variants")
 
     def __init__(self, formula: Formula, layouts: Sequence[Layout | None]) -> None:
         self.formula = formula
         self.inputs = [Input(*pair) for pair in zip(formula.inputs, layouts, strict=True)]
         self.layout = _result_layout([each for each in layouts if each], formula.output.dtype)
         self.backend = backend_for(self.layout.device)
-        self.fresh: Any = None  # the launch into a new tensor, once it has been needed
+        self.adders: dict[Layout, Launch] = {}
         self.variants: dict[Any, Any] = {}
         self.records: dict[Any, Any] = {}  # what to save, by which operands need gradients
 
@@ -46,6 +46,14 @@ class Plan:
             assert layout is not None
             output = Output(cast(self.formula.output, layout.dtype), target)
             launch = remember(self.variants, target, self.backend.plan_map(self.inputs, [output]))
+        return launch
+
+    def adder(self, target: Layout) -> Launch:
+        """Make the launch that adds the result to a layout, and keep it in `adders`."""
+        total = Input(symbol("total", target.dtype), target)
+        output = Output(total.symbol + self.formula.output, len(self.inputs))
+        launch: Launch = self.backend.plan_map([*self.inputs, total], [output])
+        remember(self.adders, target, launch)
         return launch
 
     def check_values(self, values: Sequence[Any]) -> None:
