@@ -30,8 +30,10 @@ class State:
 
     __slots__ = (
         "anomaly",
+        "dual",
         "grad_enabled",
         "inference",
+        "level",
         "mode",
         "mode_chosen",
         "plain",
@@ -43,13 +45,15 @@ class State:
         self.grad_enabled = True
         self.inference = False
         self.anomaly = False
+        self.level: Any = None  # of forward mode
+        self.dual: Any = None  # that level, unless tangents are suspended
         self.mode = self.default_mode
         self.mode_chosen = False  # by the program itself, which `nbgrad check` respects
         self.refresh()
 
     def refresh(self) -> None:
         """Swap tables, so that the fast paths test no flag: an empty table sends them on."""
-        self.plain = not self.anomaly
+        self.plain = not self.anomaly and self.dual is None
         self.shortcuts = _shortcuts if self.plain else _NO_SHORTCUTS
 
 

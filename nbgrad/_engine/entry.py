@@ -10,7 +10,8 @@ from .._check import audit
 from .._core.state import local
 from .._graph.history import edge_of, leaf_of
 from .._graph.nodes import Leaf, Node
-from .._graph.tensor import Tensor, as_tensor_argument, detached
+from .._graph.tangents import without_history
+from .._graph.tensor import Tensor, as_tensor_argument
 from .._ops.basic import cast_to, clone, copy_as, filled
 from .._ops.publish import publish
 from .run import AnomalyBackward, Backward, Delivery
@@ -119,7 +120,7 @@ def _standalone(leaf: Any, grad: Tensor, owned: bool, create_graph: bool) -> Ten
     layout = leaf.layout.compact()
     if not owned or not grad._layout.same_as(layout):
         return copy_as(grad, layout)
-    return grad if create_graph or grad._root is None else detached(grad)
+    return grad if create_graph or grad._root is None else without_history(grad)
 
 
 def backward(
@@ -191,7 +192,7 @@ def grad(
         found = {}
         for node, result, owned in run.reached:
             result = result if owned and result._layout.dense else clone(result)
-            found[node.order] = result if create_graph else detached(result)
+            found[node.order] = result if create_graph else without_history(result)
         if len(found) < len(set(targets)) and not (allow_unused or materialize_grads):
             raise RuntimeError(
                 "One of the differentiated Tensors appears to not have been used in the graph. "

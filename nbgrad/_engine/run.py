@@ -11,6 +11,7 @@ from .._core.errors import AnomalyError, explain
 from .._core.sites import locate, user_site
 from .._core.state import local
 from .._graph.nodes import Edges, Freed, Hooks, Node, Patch, Read, Write
+from .._graph.tangents import without_history
 from .._graph.tensor import Tensor, detached
 from .._ops.basic import clone
 from .._ops.pointwise.forms import FORMS
@@ -172,7 +173,7 @@ class Backward:
         if hooks.functions:
             # A hook may write to what it is given, which must not reach another branch.
             grad = grad if owned else clone(grad)
-            grad, owned = grad if self.create_graph else detached(grad), False
+            grad, owned = grad if self.create_graph else without_history(grad), False
         for hook in list(hooks.functions.values()):
             result = hook(grad)
             if result is not None:

@@ -28,12 +28,13 @@ _ACCUMULATE = Label("backward", "AccumulateGrad")
 class Root:
     """A base's elements and history. It stays put when the base tensor is reshaped in place."""
 
-    __slots__ = ("base", "edge", "layout", "leaves", "pointer")
+    __slots__ = ("base", "edge", "layout", "leaves", "mirror", "pointer")
 
     def __init__(self, base: Tensor) -> None:
         self.base = weakref.ref(base)
         self.edge, self.layout, self.pointer = base._edge, base._layout, base._pointer
         self.leaves: tuple[weakref.ref[Tensor], ...] = ()  # views since made to require grad
+        self.mirror: Any = None  # holds the tangents, in forward mode
 
 
 def root_of(tensor: Tensor) -> Root:

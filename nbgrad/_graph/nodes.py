@@ -113,7 +113,8 @@ class Node:
             audit.running.recovered(note, self.label.op, site, run.started, copy)
         if copy:
             storage, layout, pointer = copy._storage, copy._layout, copy._pointer
-        return tensor_at(storage, layout, pointer, self if edge is OWN_RESULT else edge)
+        value = tensor_at(storage, layout, pointer, self if edge is OWN_RESULT else edge)
+        return value if type(saved) is tuple else saved.restore(value)  # with its tangent
 
     def name(self) -> str:
         """The name of this step, such as `MulBackward0`."""

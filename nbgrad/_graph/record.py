@@ -8,6 +8,7 @@ from .._check.saves import save
 from .._core.state import local
 from .history import edge_of
 from .nodes import OWN_RESULT, Edges, Label, Node, Run, new_node
+from .tangents import mirror_of
 from .tensor import Tensor
 
 
@@ -42,6 +43,8 @@ def record(label: Label, result: Tensor, *rules: tuple[Any, ...]) -> Tensor:
     needs a gradient. An `input` that is not a tensor is skipped.
     """
     state = local.state
+    if state.dual is not None:
+        return state.dual.record(label, result, rules)  # type: ignore[no-any-return]
     if not state.grad_enabled or not result._layout.dtype.differentiable:
         return result
     edges: list[Node] = []
@@ -67,5 +70,8 @@ def record(label: Label, result: Tensor, *rules: tuple[Any, ...]) -> Tensor:
 
 
 def needs_grad(value: object) -> bool:
-    """Whether an op on `value` would be recorded."""
-    return isinstance(value, Tensor) and local.state.grad_enabled and edge_of(value) is not None
+    """Whether an op on `value` would be differentiated: recorded, or given a tangent."""
+    state = local.state
+    if state.dual is not None and mirror_of(value):
+        return True
+    return isinstance(value, Tensor) and state.grad_enabled and edge_of(value) is not None

@@ -14,6 +14,7 @@ from .._core.storage import Array, array_at
 from .._graph.history import edge_of
 from .._graph.nodes import Label, Node
 from .._graph.record import needs_grad, record
+from .._graph.tangents import is_dual
 from .._graph.tensor import Tensor, as_tensor_argument, empty, tensor_at
 from .._scalar.expr import Expr
 from .._scalar.op import cast
@@ -130,7 +131,7 @@ def _fused_gradient(
     count: float,
     edge: Node,
 ) -> Tensor:
-    if not local.state.grad_enabled:
+    if not local.state.grad_enabled and local.state.dual is None:
         operands = targets.operands(target, ignored)
         return computed(_logit_gradient, log_p._layout, grad, log_p, *operands, count)
     # The logits were not saved, but their edge is all that the history of `log_p` needs.
@@ -257,7 +258,7 @@ def cross_entropy(
         if ignored >= 0:
             raise RuntimeError("ignore_index is not supported for floating point target")
         return _against_probabilities(input, target, weight, reduction, label_smoothing)
-    if weight is None and not label_smoothing and reduction != "none":
+    if weight is None and not label_smoothing and reduction != "none" and not is_dual(input):
         return _fused_cross_entropy(input, target, ignored, reduction == "mean")
     axes = _targets(op, input, target).axes
     log_p, weight = log_softmax(input, axes.dims[0]), _class_weights(op, weight, input)

@@ -12,6 +12,7 @@ from .._core.layout import Layout
 from .._core.storage import Storage
 from .._graph.history import edge_of, is_view, leaf_of, set_base_edge
 from .._graph.nodes import Node
+from .._graph.tangents import leave_root, mirror_of
 from .._graph.tensor import Tensor, as_tensor_argument, detached, tensor_at
 from .publish import attribute, method, public
 
@@ -53,7 +54,8 @@ def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
         raise RuntimeError("only Tensors of floating point and complex dtype can require gradients")
     if self._root is not None and is_view(self):  # it becomes a base in its own right
         alive = [each for each in self._root.leaves if each() is not None]
-        self._root.leaves, self._root = (*alive, weakref.ref(self)), None
+        self._root.leaves = (*alive, weakref.ref(self))
+        leave_root(self)
     set_base_edge(self, leaf_of(self) if requires_grad else None)
     return self
 
@@ -122,6 +124,11 @@ def rebind(tensor: Tensor, storage: Storage, layout: Layout, pointer: int) -> No
     """Point a tensor at other elements, keeping its history. What was saved stays as it was."""
     if storage is tensor._storage and pointer == tensor._pointer and layout is tensor._layout:
         return
+    if mirror_of(tensor):
+        raise NotImplementedError(
+            "a tensor with a tangent cannot be pointed at other elements: use copy_() or an "
+            "out-of-place op"
+        )
     edge, leaf = edge_of(tensor), tensor._leaf
     alike = _alike(layout, tensor._layout)
     if edge is not None and not layout.dtype.differentiable:
@@ -168,10 +175,11 @@ def detach(input: Tensor) -> Tensor:
 
 @public
 def detach_(input: Tensor) -> Tensor:
-    """Drop this tensor's history."""
-    if is_view(input) and edge_of(input) is not None:
+    """Drop this tensor's history and its tangent."""
+    tracked = edge_of(input) is not None or mirror_of(input)
+    if is_view(input) and tracked:
         raise RuntimeError("Can't detach views in-place. Use detach() instead.")
-    if edge_of(input) is not None:
+    if tracked:
         input._edge = input._root = None
     return input
 

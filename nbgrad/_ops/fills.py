@@ -10,6 +10,7 @@ from .._backend.launch import Operand, run_map
 from .._check.messages import refused
 from .._core import dtypes
 from .._core.layout import Layout, Shape
+from .._core.state import local
 from .._core.storage import Array, Region, may_share_memory
 from .._graph import gate
 from .._graph.record import needs_grad
@@ -70,6 +71,9 @@ def update(
 
     The new values count as constants, so an input that requires grad gets no gradient.
     """
+    if (dual := local.state.dual) is not None:
+        dual.update(op, function, inputs, targets)
+        return
     recording = []
     sources = list(inputs)
     arrays = [(k, each) for k, each in enumerate(inputs) if isinstance(each, Array)]
@@ -118,7 +122,8 @@ def prepare_out(op: str, result: Layout, out: Tensor, inputs: Sequence[Any]) -> 
         raise refused(
             op,
             f"{op}(): functions with out=... arguments don't support automatic differentiation, "
-            "but one of the arguments requires grad.",
+            "but one of the arguments requires grad"
+            + ("." if local.state.dual is None else " or has a tangent."),
             f"write out.copy_({op}(...)), or put the line under `with nbgrad.no_grad():`.",
         )
     check_fits(op, result, out, out._layout.shape if any(x is out for x in inputs) else None)

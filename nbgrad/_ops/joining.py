@@ -151,7 +151,13 @@ def _join(label: Label, planner: Callable[..., Join], tensors: Any, dim: int) ->
     if local.state.grad_enabled and any(edges := tuple(map(edge_of, tensors))):
         node = result._edge = new_node(JoinNode, label, edges)
         node.join = join
+    if (dual := local.state.dual) is not None:
+        dual.linear(result, functools.partial(_join_all, label, planner, dim), *tensors)
     return result
+
+
+def _join_all(label: Label, planner: Callable[..., Join], dim: int, *tensors: Tensor) -> Tensor:
+    return _join(label, planner, tensors, dim)
 
 
 @publish("function", "cat concat concatenate")

@@ -119,7 +119,7 @@ def _multiply(product: Product, a: Tensor, b: Tensor, bias: Tensor | None) -> Te
     if bias is not None:
         plan.copy_bias(bias._pointer, result._pointer)
     plan.launch(a._pointer, b._pointer, result._pointer)
-    if not local.state.grad_enabled:
+    if not local.state.grad_enabled and local.state.dual is None:
         return result
     rules = (a, _gradient, b, plan, 0), (b, _gradient, a, plan, 1)
     if bias is None:

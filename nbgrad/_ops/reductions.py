@@ -130,6 +130,9 @@ def _total(
     total.launch(input._pointer, result._pointer, total.count)
     if local.state.grad_enabled and (edge := edge_of(input)) and total.layout.dtype.differentiable:
         result._edge = new_node(_TotalNode, total, (edge,))
+    if (dual := local.state.dual) is not None:
+        again = functools.partial(_total, op, dim=dim, keepdim=keepdim, dtype=dtype, out=None)
+        dual.linear(result, again, input)
     return result if out is None else deliver_exactly(op, result, out)
 
 

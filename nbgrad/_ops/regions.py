@@ -42,6 +42,8 @@ def read_region(
     result = detached(copy_of(source._pointer, region))
     if local.state.grad_enabled and (edge := edge_of(source)) is not None:
         result._edge = read_node(label, edge, source._layout, region, _save_all(indices, label.op))
+    if local.state.dual is not None:
+        local.state.dual.read_region(result, source, region, label)
     return result
 
 
@@ -67,6 +69,9 @@ def write_region(
 
     Unless it adds, or writes one number, the region must not overlap itself but by its index.
     """
+    if (dual := local.state.dual) is not None:
+        dual.write_region(target, region, value, op, accumulate, indices)
+        return
     layout, offset, index = region
     place = array_at(target._storage, layout, target._pointer + offset)
     source: Any

@@ -80,7 +80,7 @@ _LOG_SOFTMAX_BACKWARD = ScalarOp(_log_softmax_backward, backward="LogSoftmaxBack
 
 
 def _softmax_gradient(grad: Tensor, result: Tensor, axes: Axes) -> Tensor:
-    if local.state.grad_enabled:
+    if local.state.grad_enabled or local.state.dual is not None:
         total = sum_to(grad * result, axes.kept)
     else:
         total = axes.reduce("sum", mul, (grad, result), grad._layout.dtype)

@@ -16,6 +16,7 @@ from .._core.storage import Region
 from .._graph.history import UNTRACKED, is_view, make_view, root_of
 from .._graph.nodes import Label
 from .._graph.record import needs_grad
+from .._graph.tangents import leave_root
 from .._graph.tensor import Tensor, as_tensor_argument, tensor_at
 from . import strides
 from .basic import EXPAND, copy_as
@@ -103,7 +104,7 @@ def reshaped(source: Tensor, shape: Shape) -> Tensor:
     if not layout.contiguous and strides.regrouped_strides(layout, shape) is None:
         copy = copy_as(source, contiguous(layout.shape, layout.dtype, layout.device))
         result = make_view(copy, _OF_COPY, strides.regroup, shape)
-        result._root = None  # nothing else can reach the copy, so the result is its own base
+        leave_root(result)  # nothing else can reach the copy, so the result is its own base
         return result
     return make_view(source, VIEW, strides.regroup, shape)
 

@@ -17,6 +17,7 @@ from .._engine.custom.node import refusal
 from .._graph.history import edge_of
 from .._graph.nodes import Label
 from .._graph.record import needs_grad
+from .._graph.tangents import is_dual
 from .._graph.tensor import Tensor, detached
 from .grad_mode import no_grad
 
@@ -143,19 +144,27 @@ class Function(FunctionCtx):
         return signature.replace(parameters=parameters[has_ctx:])
 
 
+def _twice(ctx: FunctionCtx) -> str:
+    return (
+        f"trying to differentiate twice {ctx._function.__name__}, which was marked with "
+        "@once_differentiable. Write its backward with tensor ops, or as another Function."
+    )
+
+
 def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
     """Mark a backward that cannot be recorded, so that a second derivative raises."""
 
     @functools.wraps(backward)
     def wrapper(ctx: FunctionCtx, *grads: Any) -> Any:
+        if local.state.dual is not None:
+            node = ctx._node and ctx._node()
+            if (node and node.tangents is not None) or any(map(is_dual, grads)):
+                raise RuntimeError(_twice(ctx))
         with no_grad():
             returned = backward(ctx, *grads)
         if not local.state.grad_enabled:
             return returned
-        message = (
-            f"trying to differentiate twice {ctx._function.__name__}, which was marked with "
-            "@once_differentiable. Write its backward with tensor ops, or as another Function."
-        )
+        message = _twice(ctx)
         sources = (*ctx._node().edges, *(edge_of(g) for g in grads if g is not None))
 
         def refusing(result: Any) -> Any:

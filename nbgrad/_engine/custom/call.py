@@ -47,12 +47,20 @@ def _warn_of_hidden_tensors(function: Any, container: Any) -> None:
         )
 
 
-def call(function: Any, ctx: FunctionCtx, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """What `apply` does."""
+def call(
+    function: Any,
+    ctx: FunctionCtx,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    report: Any = None,
+) -> Any:
+    """What `apply` does. Forward mode passes `report`, to learn what forward did."""
+    state = local.state
+    if state.dual is not None:
+        return state.dual.call(function, ctx, args, kwargs)
     required = len(args)
     if kwargs or function._setup is not None:
         args, kwargs = _bind(function, args, kwargs)
-    state = local.state
     enabled = state.grad_enabled
     edges: list[Any] = []
     versions = []  # for each tensor: it, its storage and the writes seen, and perhaps its values
@@ -66,7 +74,7 @@ def call(function: Any, ctx: FunctionCtx, args: tuple[Any, ...], kwargs: dict[st
             if enabled and isinstance(arg, list | tuple | dict):
                 _warn_of_hidden_tensors(function, arg)
     records = any(edges)
-    if records and len(versions) > 1:
+    if (records or report) and len(versions) > 1:
         _copy_where_versions_are_shared(versions)
     ctx._begin(function, tuple([edge is not None for edge in edges]))
 
@@ -86,10 +94,12 @@ def call(function: Any, ctx: FunctionCtx, args: tuple[Any, ...], kwargs: dict[st
 
     outputs = returned if isinstance(returned, tuple) else (returned,)
     dirty = _dirty_inputs(function, ctx, versions, outputs, records)
+    if report is not None:
+        report(ctx, outputs, dirty, versions)
     if not records:
         return returned
     node = new_node(FunctionNode, function._label, tuple(edges))
-    node.ctx, node.started = ctx, 0
+    node.ctx, node.started, node.tangents = ctx, 0, None
     node.required = max(required, *[k + 1 for k, edge in enumerate(edges) if edge is not None])
     node.inputs = [arg._layout if isinstance(arg, Tensor) else None for arg in args]
     results = _join(node, outputs, [entry[1] for entry in versions], dirty)

@@ -12,8 +12,10 @@ from ..._core.layout import Layout
 from ..._core.storage import array_at
 from ..._graph.history import edge_of
 from ..._graph.nodes import Edges, Freed, Label, Node, new_node
+from ..._graph.tangents import is_dual
 from ..._graph.tensor import Tensor, tensor_at
 from ..._ops.basic import clone, conform, filled
+from ..forward.buffers import restored
 from . import mistakes
 from .attributes import Overwritten, rewrite
 from .context import FunctionCtx
@@ -33,6 +35,7 @@ class FunctionNode(Node):
         "results",
         "slots",
         "started",
+        "tangents",
     )
 
     ctx: FunctionCtx
@@ -44,6 +47,7 @@ class FunctionNode(Node):
     results: dict[int, int]  # for each position in `saved` that is an output, which one
     required: int  # how many gradients backward must return
     started: int  # of the pass that is running this node, as `unpack` wants
+    tangents: dict[int, Any] | None  # by position in `saved`, if an input had a tangent
 
     def shown(self) -> Any:
         return self.ctx
@@ -59,6 +63,10 @@ class FunctionNode(Node):
         return port
 
     def _value(self, position: int) -> Tensor:
+        value = self._primal(position)
+        return restored(value, self.tangents.get(position)) if self.tangents else value
+
+    def _primal(self, position: int) -> Tensor:
         """A saved tensor, on its own memory unless that has changed: backward may write to it."""
         value: Tensor = self.unpack(position, self)  # type: ignore[arg-type]
         storage, _, layout, pointer = self.saved[position][:4]
@@ -86,7 +94,9 @@ class FunctionNode(Node):
             except AutogradError as error:
                 found[id(tensor)] = tensor, Overwritten(tensor, error)
                 continue
-            if old._pointer != tensor._pointer or old._layout is not tensor._layout:
+            if is_dual(old):
+                found[id(tensor)] = tensor, old
+            elif old._pointer != tensor._pointer or old._layout is not tensor._layout:
                 private = old._storage is not self.saved[position][0]
                 found[id(tensor)] = tensor, Overwritten(tensor, old if private else clone(old))
             elif create_graph and old._edge is not edge_of(tensor):

@@ -171,12 +171,14 @@ def _edges(operands: Sequence[Any]) -> Edges:
 
 def run_plan(plan: Plan, operands: Sequence[Any]) -> Tensor:
     """Compute a new tensor, and record it if need be."""
+    state = local.state
+    if state.dual is not None:
+        return state.dual.run_plan(plan, operands)  # type: ignore[no-any-return]
     values = _values(operands)
     if plan.formula.refusals:
         plan.check_values(values)
     result = empty(plan.layout)
     plan.launch(plan.layout)(*values, result._pointer)
-    state = local.state
     if state.grad_enabled and plan.layout.dtype.differentiable and any(edges := _edges(operands)):
         needs = tuple([edge is not None for edge in edges])
         recipe = plan.records.get(needs) or make_recipe(plan, needs)
@@ -217,6 +219,8 @@ def _write(
     touched: Callable[[], Region] | None,
 ) -> Tensor:
     """Run a plan into `target`, which has been admitted. With `edges`, record it."""
+    if (dual := local.state.dual) is not None:
+        return dual.write_plan(plan, operands, target, name, edges, touched)  # type: ignore[no-any-return]
     if plan.formula.refusals:
         plan.check_values(_values(operands))
     formula = plan.formula.cast_to(target._layout.dtype)

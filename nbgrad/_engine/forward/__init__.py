@@ -1,0 +1,1 @@
+"""Forward mode: tangents from the same definitions that backward uses."""
