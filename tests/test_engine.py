@@ -290,3 +290,30 @@ def test_next_functions_lead_to_the_leaf():
     node = (x * 2).grad_fn
     assert type(node).__name__ == node.name() == "MulBackward0"
     assert node.next_functions[0][0].variable is x
+
+
+@pytest.mark.parametrize("hook_at", [0, 2999])
+def test_a_hook_that_closes_a_cycle_in_a_long_graph_is_collected(hook_at):
+    def build():
+        leaf().sum().backward()
+        held = [leaf()]
+        for step in range(3000):
+            held[0] = held[0].tanh()
+            if step == hook_at:
+                held[0].register_hook(lambda g: held and None)
+        return watch(held[0])
+
+    memory = build()
+    gc.collect()
+    assert memory() is None
+
+
+def test_a_long_graph_is_not_left_for_the_collector_to_walk():
+    k, u = leaf(), nbgrad.ones(5001, 3, dtype=nbgrad.float64)
+    k.sum().backward()
+    gc.collect()
+    before = len(gc.get_objects())
+    for t in range(5000):
+        u[t + 1] = u[t] * k
+    gc.collect()
+    assert len(gc.get_objects()) - before < 10_000

@@ -163,9 +163,12 @@ def _add(total: Expr, term: Expr) -> Expr:
 
 def put(layout: Layout, pointer: int, value: Array | int | float, accumulate: bool = False) -> None:
     """`run_map` for the commonest write: copy or add one value to the elements at an address."""
-    kind, argument = (
-        (value._layout, value._pointer) if isinstance(value, Array) else (type(value), value)
-    )
+    kind: Any
+    argument: Any
+    if isinstance(value, Array):
+        kind, argument = value._layout, value._pointer
+    else:
+        kind, argument = type(value), value
     key = (layout, kind, accumulate)
     launch = plans.get(key)
     if launch is None:
@@ -176,6 +179,14 @@ def put(layout: Layout, pointer: int, value: Array | int | float, accumulate: bo
             operands, output = [term], Output(cast(term.symbol, layout.dtype), layout.unexpanded())
         launch = remember(plans, key, backend_for(layout.device).plan_map(operands, [output]))
     launch(argument, pointer)
+
+
+def prepare_take(layout: Layout) -> Launch:
+    """A launch that moves elements to the compact layout at a second address, and leaves zeros."""
+    (source,) = _inputs([layout])
+    outputs = [Output(source.symbol, layout.compact()), Output(cast(0, layout.dtype), 0)]
+    launch: Launch = backend_for(layout.device).plan_map([source], outputs)
+    return launch
 
 
 def prepare_matmul(a: Layout, b: Layout, out: Layout, accumulate: bool = False) -> Launch:

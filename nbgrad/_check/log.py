@@ -79,7 +79,7 @@ class Log(list[Write]):
                     low = offset
                 if offset + layout.nbytes > high:
                     high = offset + layout.nbytes
-            self._bounds = min(position, first), len(self), low, high
+            self._bounds = position if position < first else first, len(self), low, high
         return start + nbytes <= low or start >= high
 
     def hits(self, storage: Storage, region: Region, position: int) -> tuple[bool, bool]:
@@ -88,8 +88,6 @@ class Log(list[Write]):
             return False, False
         if self[-1].kept is None and covers(self[-1].region, storage):
             return True, False
-        if self.all_beside(region.offset, region.layout.nbytes, position):
-            return False, False
         if len(self) - position <= FEW and not any(
             spans_meet(write.region, region) for write in self[position:]
         ):

@@ -38,7 +38,11 @@ def save(array: Array, tag: Any, op: str, state: State) -> Saved:
         if log is None:
             log = storage.log = Log()
         return storage, storage.version, array._layout, array._pointer, None, tag, log
-    log, note = live_log(storage), None
+    guard, note = storage.guard, None
+    log = None if guard is None or guard.log is None else guard.log()
+    if log is not None and log.watch is None and not guard.exports and state.mode is RAISE:
+        return storage, storage.version, array._layout, array._pointer, None, tag, log
+    log = live_log(storage)
     is_new = log is None
     if log is None:
         log = storage.log = Log()
@@ -84,8 +88,12 @@ def _snapshot(array: Array) -> Array:
 def is_intact(saved: Saved) -> bool:
     """Whether the saved values are where they were, although the version has moved."""
     storage, version, layout, pointer, note, _, log = saved
-    region = Region(layout, pointer - storage.address)
-    return note is None and not any(log.hits(storage, region, log.position(version)))
+    if note is not None:
+        return False
+    start, position = pointer - storage.address, log.position(version)
+    return log.all_beside(start, layout.nbytes, position) or not any(
+        log.hits(storage, Region(layout, start), position)
+    )
 
 
 def recover(saved: Saved, op: str, site: Site, started: int) -> Array | None:

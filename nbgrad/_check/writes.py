@@ -6,11 +6,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from .._backend.cpu.collector import hider
 from .._backend.launch import copy_of, new_array, write
 from .._core import dtypes
 from .._core.layout import contiguous
 from .._core.sites import Site, user_site
-from .._core.state import AT_WRITE, PRESERVE, local, next_order
+from .._core.state import AT_WRITE, LONG_GRAPH, PRESERVE, RAISE, local, next_order
 from .._core.storage import Array, Region, Storage
 from . import audit
 from .elements import starts
@@ -30,7 +31,20 @@ def before_write(storage: Storage, region: Region | Callable[[], Region], op: st
             "The tensor's memory is read-only: it comes from a NumPy array that is not writeable.",
             "write to a copy, made with .clone() or nbgrad.tensor(array).",
         )
-    if storage.log is not None or guard is not None:
+    log = guard.log() if guard is not None and guard.log is not None else None
+    if (  # `_log` would do no more than append, as it does at each step of a time loop
+        log is not None
+        and log.watch is None
+        and not guard.sealed
+        and type(region) is Region
+        and 0 < region[0].nbytes < storage.nbytes
+        and local.state.mode is RAISE
+    ):
+        entry = (storage.version + 1, region, op, user_site(4), next_order(), None, False)
+        log.append(tuple.__new__(Write, entry))
+        if len(log) > LONG_GRAPH:
+            hider()(log[-1], region)
+    elif storage.log is not None or guard is not None:
         _log(storage, region, op, unseen=False)
         if audit.running:
             audit.running.writing(storage, region, op)

@@ -9,6 +9,7 @@ from typing import Any
 
 RAISE, AT_WRITE, PRESERVE = MODES = ("raise", "at_write", "preserve")
 MAX_PLANS = 20_000
+LONG_GRAPH = 1000  # nodes and logged writes
 
 # Nodes and writes are numbered downwards, so that a min-heap yields the newest first.
 next_order = itertools.count(-1, -1).__next__
@@ -32,6 +33,7 @@ class State:
         "anomaly",
         "dual",
         "grad_enabled",
+        "hide_below",
         "inference",
         "level",
         "mode",
@@ -45,11 +47,16 @@ class State:
         self.grad_enabled = True
         self.inference = False
         self.anomaly = False
+        self.begin_graph()
         self.level: Any = None  # of forward mode
         self.dual: Any = None  # that level, unless tangents are suspended
         self.mode = self.default_mode
         self.mode_chosen = False  # by the program itself, which `nbgrad check` respects
         self.refresh()
+
+    def begin_graph(self) -> None:
+        """Nodes that come long after this point are hidden: see `_backend/cpu/collector.py`."""
+        self.hide_below: float = next_order() - LONG_GRAPH
 
     def refresh(self) -> None:
         """Swap tables, so that the fast paths test no flag: an empty table sends them on."""

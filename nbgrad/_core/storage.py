@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from .layout import Layout
 
+_new_tuple = tuple.__new__
+
 
 class Storage:
     """A run of bytes, and the count of writes to it.
@@ -14,7 +16,7 @@ class Storage:
     saved or its memory is shared.
     """
 
-    __slots__ = ("address", "guard", "log", "memory", "nbytes", "unseen", "version")
+    __slots__ = ("__weakref__", "address", "guard", "log", "memory", "nbytes", "unseen", "version")
 
     memory: object  # whatever keeps the bytes alive
     address: int
@@ -64,7 +66,12 @@ class Region(NamedTuple):
 
     def shifted(self, by: int) -> Region:
         """The same elements, located from a point `by` bytes earlier."""
-        return Region(self.layout, self.offset + by, self.index) if by else self
+        return Region(self.layout, self.offset + by, self.index)
+
+
+def plain_region(layout: Layout, offset: int) -> Region:
+    """`Region(layout, offset)`, in a third of the time."""
+    return _new_tuple(Region, (layout, offset, None))
 
 
 def region_of(array: Array) -> Region:

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .._check import audit
+from .._core.errors import DeviceError
 from .._core.state import local
 from .._graph.history import edge_of, leaf_of
-from .._graph.nodes import Leaf, Node
+from .._graph.nodes import Leaf, Node, stop_hiding
 from .._graph.tangents import without_history
 from .._graph.tensor import Tensor, as_tensor_argument
 from .._ops.basic import cast_to, clone, copy_as, filled
@@ -56,6 +57,8 @@ def _seeds(op: str, outputs: Tensors, grads: Gradients) -> list[tuple[Node, Tens
                 f"For complex Tensors, both grad_output and output must be complex: "
                 f"grad_output[{number}] is {grad.dtype} and output[{number}] is {output.dtype}."
             )
+        elif grad._layout.device is not layout.device:
+            raise DeviceError
         seeds.append((edge, cast_to(grad, layout.dtype)))
     return seeds
 
@@ -79,6 +82,9 @@ def _run(
 ) -> Backward:
     if audit.running:
         audit.running.starting_backward()
+    local.state.begin_graph()
+    if create_graph and op == "backward":  # `.grad` will lead back to its own leaf
+        stop_hiding()
     kind = AnomalyBackward if local.state.anomaly else Backward
     run = kind(op, create_graph if retain_graph is None else retain_graph, create_graph)
     run.run(_seeds(op, outputs, grads), targets)

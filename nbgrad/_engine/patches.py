@@ -10,18 +10,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._backend.launch import put, read
+from .._backend.launch import counter, identity, prepare_take, put, read, scatter
 from .._check import audit
+from .._core.devices import CPU
 from .._core.layout import Layout
-from .._core.state import local
-from .._core.storage import Region
+from .._core.state import local, plans, remember
+from .._core.storage import Array, Region
 from .._graph.history import make_view
 from .._graph.nodes import Label, Patch, Read, Write
 from .._graph.tensor import Tensor, empty
 from .._ops import strides
-from .._ops.basic import conform, copy_as, filled, from_host, sum_to
+from .._ops.basic import computed, conform, copy_as, filled, from_host, sum_to
 from .._ops.regions import read_region, write_region
 from .._ops.scatter import where
+from .._scalar.expr import OPS, Expr
 
 _OP = "backward"
 _READ, _VIEW = Label(_OP, "SliceBackwardBackward0"), Label(_OP, "ViewBackward0")
@@ -94,15 +96,44 @@ def _survivors(region: Region) -> Tensor | None:
     return from_host(alive.reshape(places.shape), place=region.layout.device)
 
 
+def _slot(offset: Expr, scale: Expr) -> Expr:
+    return OPS["floor_divide"](offset * 8, scale)
+
+
+def _survivors_by_kernels(index: Array, buffer: Layout) -> Tensor:
+    """Repeat the write with each value's position, and see which positions remain."""
+    layout, itemsize = index._layout, buffer.dtype.itemsize
+    slots = computed(_slot, layout, index, itemsize)
+    region = Region(layout.restride(layout.shape, (0,) * layout.ndim), 0, slots)
+    positions = computed(identity, layout, counter(layout.shape, layout.strides))
+    last = empty(layout.restride([buffer.nbytes // itemsize], [1]))
+    scatter(last._pointer, region, positions)
+    alive: Tensor = read_region(last, region, _READ) == positions
+    return alive
+
+
 def value_gradient(node: Write, buffer: Tensor) -> Tensor:
     """The gradient of what a write put in its region. It is a copy, as the buffer moves on."""
     grad = read_region(buffer, node.region, _READ)
     if node.region.index is not None and not node.accumulates:
-        alive = _survivors(node.region)
+        if buffer._layout.device is CPU or audit.running:
+            alive = _survivors(node.region)
+        else:
+            alive = _survivors_by_kernels(node.region.index, buffer._layout)
         if alive is not None and audit.running:
             audit.running.repeated(node.label.op, node.site)
         grad = grad if alive is None else where(alive, grad, 0)
     return grad if grad._layout is node.value_layout else conform(grad, node.value_layout)
+
+
+def take_region(buffer: Tensor, layout: Layout, offset: int) -> Tensor:
+    """`value_gradient` and `clear_region` in one pass, where nothing is recorded or converted."""
+    entry = plans.get((take_region, layout))
+    if entry is None:
+        entry = remember(plans, (take_region, layout), (prepare_take(layout), layout.compact()))
+    grad = empty(entry[1])
+    entry[0](buffer._pointer + offset, grad._pointer)
+    return grad
 
 
 def clear_region(node: Write, buffer: Tensor) -> None:

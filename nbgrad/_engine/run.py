@@ -108,16 +108,26 @@ class Backward:
         if node.saved:
             self._check_indices(node)
         source: Any = node.edges[0]
-        self.send_patch(source, regions.patch_of(node, grad, owned))
+        layout, offset, index = node.region
+        total = self.owned_total(source) if self.plain and index is None else None
+        if total is not None and total._layout is node.frame and not layout.overlaps:
+            put(layout, total._pointer + offset, grad, True)
+        else:
+            self.send_patch(source, regions.patch_of(node, grad, owned))
 
     def through_write(self, node: Write, grad: Tensor, owned: bool, edges: Edges) -> None:
         old, value = edges
         clears = old is not None and not node.accumulates
         if node.saved and (clears or value is not None):
             self._check_indices(node)
-        if clears or not grad._layout.same_as(node.frame):
+        if grad._layout is not node.frame or (clears and not owned):
             grad, owned = regions.buffer_for(node.frame, grad, owned), True
-        if value is not None:
+        layout, offset, index = node.region
+        simple = self.plain and index is None and not layout.overlaps
+        if simple and clears and value is not None and layout is node.value_layout:
+            self.send(value, regions.take_region(grad, layout, offset), True)
+            clears = False
+        elif value is not None:
             self.send(value, regions.value_gradient(node, grad), True)
         if clears:
             regions.clear_region(node, grad)

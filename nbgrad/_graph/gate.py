@@ -5,6 +5,7 @@ Nothing changes until `announce`, so all validation comes before it.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -85,7 +86,21 @@ def announce(target: Tensor, op: str, region: Region | Callable[[], Region] | No
     elif callable(region):
         before_write(storage, lambda: region().shifted(start), op)
     else:
-        before_write(storage, region.shifted(start), op)
+        before_write(storage, region.shifted(start) if start else region, op)
+
+
+@functools.lru_cache(1024)
+def _label(op: str, indexed: bool, whole: bool) -> Label:
+    if indexed:
+        named = op.startswith(("index_", "scatter_", "masked_scatter_"))
+        return Label(
+            op, f"{op.title().replace('_', '')}Backward0" if named else "IndexPutBackward0"
+        )
+    if whole:
+        return Label(
+            op, {"zero_": "ZeroBackward0", "fill_": "FillBackward2"}.get(op, "CopyBackwards")
+        )
+    return Label(op, "CopySlices")
 
 
 def recorded(
@@ -104,15 +119,10 @@ def recorded(
         old, frame = target._edge, target._layout
     else:
         old, frame = root.edge, root.layout
-        region = region.shifted(target._pointer - root.pointer)
-    if region.index is not None:
-        named = op.startswith(("index_", "scatter_", "masked_scatter_"))
-        name = f"{op.title().replace('_', '')}Backward0" if named else "IndexPutBackward0"
-    elif region.layout is frame and not is_view(target):
-        name = {"zero_": "ZeroBackward0", "fill_": "FillBackward2"}.get(op, "CopyBackwards")
-    else:
-        name = "CopySlices"
-    node = new_node(Write, Label(op, name), (old, value), saved)
+        if target._pointer != root.pointer:
+            region = region.shifted(target._pointer - root.pointer)
+    label = _label(op, region.index is not None, region.layout is frame and not is_view(target))
+    node = new_node(Write, label, (old, value), saved)
     node.frame, node.region = frame, region
     node.value_layout, node.accumulates = value_layout, accumulates
     set_base_edge(target, node)

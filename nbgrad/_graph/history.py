@@ -10,10 +10,11 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+from .._backend.cpu.collector import hider
 from .._check import audit
 from .._core.layout import Layout, contiguous
 from .._core.state import local
-from .._core.storage import Region
+from .._core.storage import Region, plain_region
 from .nodes import Label, Leaf, Node, Read, new_node
 from .tensor import Tensor, tensor_at
 
@@ -96,8 +97,9 @@ def set_base_edge(tensor: Tensor, edge: Node | None) -> None:
     root.edge = edge
     base = root.base()
     if base is not None and base._root is root and base._view is None:
-        _move_edge(base, edge)
-        base._basis = edge
+        if base._leaf is not None:
+            _move_edge(base, edge)
+        base._edge = base._basis = edge
 
 
 def leaf_of(tensor: Tensor) -> Leaf:
@@ -133,10 +135,13 @@ def make_view(source: Tensor, label: Label, transform: Transform, *args: Any) ->
             view._basis = source._basis
         return view
     view._view = label
-    edge = edge_of(source)
+    edge = source._edge if source._basis is root.edge else edge_of(source)
     if edge is not None:
         if frame.overlaps:  # an address names several elements, so locate them in a plain copy
             frame = contiguous(frame.shape, frame.dtype, frame.device)
             layout, offset = transform(frame, *args)
-        view._edge = read_node(label, edge, frame, Region(layout, offset))
+        node = view._edge = new_node(Read, label, (edge,))
+        node.frame, node.region = frame, plain_region(layout, offset)
+        if node.order < local.state.hide_below:
+            hider()(node.region)
     return view

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from .._backend.cpu.collector import hider, reveal
 from .._check import audit
 from .._check.messages import freed
 from .._check.saves import recover
@@ -88,6 +90,7 @@ class Node:
     saved: Any  # a tuple of `Saved`, or `Freed`
     site: Site | None  # set if the node has something to free
     is_leaf = False
+    plain = False  # whether it can hold no object of the user's
 
     def backward(self, run: Run, grad: Tensor, owned: bool, edges: Edges) -> None:
         """Send gradients along those of `edges` that are not None."""
@@ -96,6 +99,8 @@ class Node:
     def watched(self) -> Hooks:
         """The hooks, made on first use."""
         if self.hooks is None:
+            reveal(self)
+            stop_hiding()
             self.hooks = Hooks()
         return self.hooks
 
@@ -141,6 +146,11 @@ def _named(base: type, name: str) -> Any:
     return type(name, (base,), {"__slots__": ()})
 
 
+def stop_hiding() -> None:
+    """The graph now holds an object of the user's, which may close a cycle through later nodes."""
+    local.state.hide_below = -math.inf
+
+
 AnyNode = TypeVar("AnyNode", bound=Node)
 
 
@@ -150,7 +160,12 @@ def new_node(kind: type[AnyNode], label: Any, edges: Edges, saved: tuple[Any, ..
     node.order, node.label, node.edges = next_order(), label, edges
     node.hooks, node.saved = None, saved
     node.site = user_site() if saved else None
-    if local.state.anomaly:
+    state = local.state
+    if not kind.plain:
+        stop_hiding()
+    elif node.order < state.hide_below and edges:
+        hider()(node, edges)
+    if state.anomaly:
         node.watched().origin = user_site()
     return node
 
@@ -164,7 +179,7 @@ class Leaf(Node):
     layout: Layout | None  # None once the tensor has been given data of another shape or dtype
     tensor: Callable[[], Tensor | None]
     after_accumulate: dict[object, Callable[[Tensor], None]]
-    is_leaf = True
+    is_leaf = plain = True
 
     @property
     def variable(self) -> Tensor | None:
@@ -179,6 +194,7 @@ class Read(Node):
 
     frame: Layout
     region: Region
+    plain = True
 
     def backward(self, run: Run, grad: Tensor, owned: bool, edges: Edges) -> None:
         run.through_read(self, grad, owned)
@@ -193,6 +209,7 @@ class Write(Node):
     region: Region
     value_layout: Layout
     accumulates: bool
+    plain = True
 
     def backward(self, run: Run, grad: Tensor, owned: bool, edges: Edges) -> None:
         run.through_write(self, grad, owned, edges)

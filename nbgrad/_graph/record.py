@@ -19,6 +19,7 @@ class RuleNode(Node):
 
     # For each edge: the function, its arguments, and which of them come from which save.
     rules: list[Any]
+    plain = True
 
     def backward(self, run: Run, grad: Tensor, owned: bool, edges: Edges) -> None:
         for edge, rule in zip(edges, self.rules, strict=True):

@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 
 from .._core import dtypes
+from .._core.devices import CPU
 from .._core.layout import Layout, broadcast_shape
-from .._core.storage import Array, Region
+from .._core.storage import Array, Region, plain_region
 from .._graph import gate
 from .._graph.history import make_view
 from .._graph.nodes import Label
 from .._graph.record import needs_grad
 from .._graph.tensor import Tensor, as_tensor_argument
 from . import offsets, strides, views
-from .basic import as_number, from_host
+from .basic import as_number, from_host, move_to
 from .publish import method, public
 from .regions import addressable, read_region, write_region
 
@@ -42,6 +43,10 @@ def _read_item(item: Any, layout: Layout) -> Any:
         kind = item._layout.dtype
         if kind.differentiable:
             raise IndexError("tensors used as indices must be long, int, byte or bool tensors")
+        if item._layout.device is CPU and (
+            item._layout.ndim or kind.kind == "b" or kind is dtypes.uint8
+        ):
+            item = move_to(item, layout.device)
         if kind is dtypes.uint8:
             return item != 0
         return item if item._layout.ndim or kind is dtypes.bool else operator.index(item)
@@ -115,7 +120,7 @@ def locate(layout: Layout, basic: list[Any], advanced: Advanced) -> Region:
                 )
             part = offsets.mask_offsets(index, layout.byte_strides[dim : covered.stop], layout)
         else:
-            offsets.check_range(index, dim, layout.shape[dim])
+            offsets.check_range("index", index, dim, layout.shape[dim])
             part = offsets.advance(0, index, layout, dim)
         shapes.append(part._layout.shape)
         try:
@@ -183,7 +188,7 @@ def __setitem__(self: Tensor, key: Any, value: Any) -> None:
     if type(key) is int and type(value) is Tensor and layout.dense and layout.ndim and layout.numel:
         row, offset = strides.select(layout, 0, key)
         if value._layout.shape == row.shape:  # a step of a time loop
-            return write_region(self, Region(row, offset), value, "copy_")
+            return write_region(self, plain_region(row, offset), value, "copy_")
     return _put(self, key, value, "copy_", False)
 
 

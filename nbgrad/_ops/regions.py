@@ -12,7 +12,9 @@ from .._backend.launch import copy_of, identity, put, scatter
 from .._check import audit
 from .._check.saves import save
 from .._core import dtypes
-from .._core.layout import check_broadcasts_to, contiguous
+from .._core.devices import CPU
+from .._core.errors import DeviceError
+from .._core.layout import Layout, check_broadcasts_to, contiguous
 from .._core.state import local
 from .._core.storage import Array, Region, array_at, may_share_memory
 from .._graph import gate
@@ -20,7 +22,7 @@ from .._graph.history import UNTRACKED, edge_of, read_node
 from .._graph.nodes import Label
 from .._graph.record import needs_grad
 from .._graph.tensor import Tensor, detached
-from .basic import clone, computed, copy_without_history, fill_value
+from .basic import clone, computed, copy_without_history, fill_value, move_to
 
 
 def addressable(source: Tensor) -> Tensor:
@@ -57,6 +59,13 @@ def _is_itself(target: Tensor, place: Array, value: Tensor) -> bool:
     )
 
 
+def _brought(value: Tensor, layout: Layout, is_copy: bool) -> Tensor:
+    """A value from another device. Only a plain copy, or a 0-d CPU tensor, may cross."""
+    if not is_copy and (value._layout.ndim or value._layout.device is not CPU):
+        raise DeviceError
+    return move_to(value, layout.device)
+
+
 def write_region(
     target: Tensor,
     region: Region,
@@ -73,19 +82,22 @@ def write_region(
         dual.write_region(target, region, value, op, accumulate, indices)
         return
     layout, offset, index = region
-    place = array_at(target._storage, layout, target._pointer + offset)
+    pointer = target._pointer + offset
     source: Any
     if isinstance(value, Tensor):
+        if value._layout.device is not layout.device:
+            value = _brought(value, layout, op == "copy_" and index is None)
         source, value_layout = value, value._layout
         if value_layout.shape != layout.shape:
             check_broadcasts_to(value_layout.shape, layout.shape)
         edge = edge_of(value) if local.state.grad_enabled else None
         records = gate.admit(target, op, edge is not None)
-        if may_share_memory(value, place if index is None else target):
+        place = array_at(target._storage, layout, pointer) if index is None else target
+        if may_share_memory(value, place):
             if index is None and not accumulate and _is_itself(target, place, value):
                 return
             if audit.running:
-                audit.running.overlapping(place if index is None else target, value, op)
+                audit.running.overlapping(place, value, op)
             source = copy_without_history(value)
     else:
         source, value_layout, edge = fill_value(value, layout), layout, None
@@ -102,6 +114,6 @@ def write_region(
     if scattered:
         scatter(target._pointer, region, source, accumulate)
     else:
-        put(layout, place._pointer, source, accumulate)
+        put(layout, pointer, source, accumulate)
     if records:
         gate.recorded(target, op, edge, value_layout, region, accumulate, saved)

@@ -34,7 +34,9 @@ def wrap_index(index: int, dim: int, size: int) -> int:
 def select(layout: Layout, dim: int, index: int) -> Placed:
     """One position along `dim`, which is dropped."""
     shape, strides = layout.shape, layout.strides
-    offset = wrap_index(index, dim, shape[dim]) * layout.byte_strides[dim]
+    if not 0 <= index < shape[dim]:
+        index = wrap_index(index, dim, shape[dim])
+    offset = index * layout.byte_strides[dim]
     if dim == 0:
         return layout.row or layout.find_row(), offset
     return strided(

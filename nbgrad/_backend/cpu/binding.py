@@ -7,9 +7,9 @@ import ctypes
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ..loops import Launch, Loop
+from ..loops import Launch, Loop, do_nothing
 from . import table as t
 from .compiler import address_of
 from .threads import POOL_ADDRESS, pool
@@ -49,15 +49,21 @@ class _MethodDef(ctypes.Structure):
 
 
 @functools.cache
-def _make_builtin() -> Any:
-    # A built-in costs a fifth of a call through Numba's dispatcher or through ctypes.
-    definition = _MethodDef(b"launch", _runtime("launch", 3, "int64"), _METH_FASTCALL, None)
+def _definition(address: int) -> _MethodDef:
+    definition = _MethodDef(b"launch", address, _METH_FASTCALL, None)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(definition))
-    prototype = ctypes.PYFUNCTYPE(
-        ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
-    )
-    new = prototype(("PyCFunction_NewEx", ctypes.pythonapi))
-    return lambda table: new(ctypes.addressof(definition), table, None)
+    return definition
+
+
+_new_builtin = ctypes.PYFUNCTYPE(
+    ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+)(("PyCFunction_NewEx", ctypes.pythonapi))
+
+
+def builtin_from(address: int, bound: object) -> Launch:
+    """A built-in function, which costs a fifth of a call through Numba's dispatcher or ctypes."""
+    function: Launch = _new_builtin(ctypes.addressof(_definition(address)), bound, None)
+    return function
 
 
 def _tile(loop: Loop, passings: Sequence[Passing]) -> tuple[int, int]:
@@ -75,10 +81,6 @@ def widest(loop: Loop, dims: Sequence[int]) -> int:
     """The best of `dims` to share among threads: the outermost that divides evenly enough."""
     roomy = [dim for dim in dims if loop.sizes[dim] >= 64]
     return max(roomy) if roomy else max(dims, key=lambda dim: loop.sizes[dim])
-
-
-def do_nothing(*values: Any) -> None:
-    """The launch for a loop over no elements."""
 
 
 def bind(
@@ -114,5 +116,4 @@ def bind(
     words = array.array("q", header + loop.sizes)
     for passing, steps in zip(passings, loop.steps, strict=True):
         words.extend([passing.staged_itemsize, passing.access, passing.part_step, *steps])
-    launch: Launch = _make_builtin()(words.tobytes())
-    return launch
+    return builtin_from(_runtime("launch", 3, "int64"), words.tobytes())

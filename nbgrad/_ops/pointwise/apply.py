@@ -8,6 +8,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ..._backend import backend_for
+from ..._backend.cpu.collector import hider
+from ..._backend.launch import read
 from ..._check import audit
 from ..._check.saves import is_intact, save
 from ..._core.layout import Layout
@@ -56,13 +59,13 @@ class Recipe:
         for k, gradient, reads in self.gradients:
             operand = self.layouts[k]
             assert operand is not None
-            if gradient.output is gradient.inputs[0] and operand.shape == grad.shape:
+            if gradient.output is gradient.inputs[0] and _alike(operand, grad):
                 passing.append((k, None, None, (), None))
             else:
                 steps.append((k, gradient, operand.compact(), reads))
         for number, (k, gradient, layout, reads) in enumerate(steps):
             plan = Plan(gradient, [grad, *(saved[position][2] for position in reads)])
-            if layout.shape != grad.shape:
+            if not _alike(layout, grad):
                 steps[number] = k, _summing(plan, layout), layout, reads, None
             elif owned and not passing and number == len(steps) - 1 and layout.same_as(grad):
                 steps[number] = k, plan.launch(0), None, reads, plan
@@ -72,11 +75,24 @@ class Recipe:
         return remember(self.steps, key, (steps + passing, owned and len(passing) < 2))
 
 
+def _alike(a: Layout, b: Layout) -> bool:
+    return a.shape == b.shape and a.device is b.device
+
+
 def _summing(plan: Plan, layout: Layout) -> Callable[..., None]:
     """A launch that sums a gradient over the broadcast dimensions as it computes it."""
     output, shape = plan.formula.output, plan.layout.shape
-    launch = plan.backend.plan_reduce("sum", plan.inputs, output, shape, layout, None)
-    return lambda *values: launch(*values, 0.0)
+    total = layout.on(plan.layout.device)
+    launch = plan.backend.plan_reduce("sum", plan.inputs, output, shape, total, None)
+    if total is layout:
+        return lambda *values: launch(*values, 0.0)
+
+    def launch_for_host(*values: Any) -> None:  # the operand was a 0-d CPU tensor
+        found = empty(total)
+        launch(*values[:-1], found._pointer, 0.0)
+        backend_for(layout.device).write(layout, values[-1], read(found))
+
+    return launch_for_host
 
 
 class PointwiseNode(Node):
@@ -156,6 +172,8 @@ def attach(
             saved += (save(operands[k], edges[k], recipe.op, state),)
     node.saved = saved
     node.site = user_site(3) if recipe.frees else None
+    if node.order < state.hide_below:
+        hider()(node, edges, *saved, saved or edges)
     if state.anomaly:
         node.watched().origin = user_site()
     return node
