@@ -5,11 +5,26 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from .expr import CONSTANT, Expr, printed_operands, walk
+from .loop import Item, Loop
 
 _INFIX = {
-    **{"add": "+", "sub": "-", "mul": "*", "div": "/", "floor_divide": "//", "remainder": "%"},
-    **{"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="},
-    **{"and": "&", "or": "|", "xor": "^", "shift_left": "<<", "shift_right": ">>"},
+    "add": "+",
+    "sub": "-",
+    "mul": "*",
+    "div": "/",
+    "floor_divide": "//",
+    "remainder": "%",
+    "lt": "<",
+    "le": "<=",
+    "gt": ">",
+    "ge": ">=",
+    "eq": "==",
+    "ne": "!=",
+    "and": "&",
+    "or": "|",
+    "xor": "^",
+    "shift_left": "<<",
+    "shift_right": ">>",
 }
 _TEMPLATES = {name: f"{{0}} {sign} {{1}}" for name, sign in _INFIX.items()} | {
     "neg": "-{0}",
@@ -25,6 +40,11 @@ _TEMPLATES = {name: f"{{0}} {sign} {{1}}" for name, sign in _INFIX.items()} | {
 _KEEP_FLOAT_TYPE = {"add", "sub", "mul", "div", "neg", "abs", "real", "imag"}
 
 
+def indent(lines: Sequence[str]) -> list[str]:
+    """One level deeper."""
+    return [f"    {line}" for line in lines]
+
+
 def numpy_type(expr: Expr) -> str:
     """The scalar type of an expression, as source."""
     return "np.bool_" if expr.kind == "b" else f"np.{expr.dtype.name}"
@@ -34,10 +54,16 @@ class Printer:
     """Turns expressions into assignments. `constants` collects what must be defined above them.
 
     `spell` gives the target's template for a native function that Python has no syntax for.
+
+    A `Loop` becomes a scalar function among the `constants`, printed with the same `spell`, which
+    can tell by `in_loop`. `decorator` is the source, such as "@cuda.jit(device=True)", that lets
+    the target's kernels call that function.
     """
 
-    def __init__(self, spell: Callable[[Expr], str]) -> None:
-        self.spell = spell
+    def __init__(self, spell: Callable[[Expr], str], decorator: str = "") -> None:
+        self.spell, self.decorator = spell, decorator
+        self.in_loop = False
+        self._loop_names: dict[Loop | str, str] = {}
         self.constants: list[str] = []
         self._constant_names: dict[Expr, str] = {}
 
@@ -69,8 +95,30 @@ class Printer:
             self.constants.append(f"{name} = {numpy_type(expr)}({literal})")
         return self._constant_names[expr]
 
+    def _define(self, loop: Loop) -> str:
+        """Name a loop's function. Loops that print alike share one."""
+        if loop not in self._loop_names:
+            names = [f"s{k}" for k in range(len(loop.variables))]
+            outer, self.in_loop = self.in_loop, True
+            lines, values = self.assign(loop.updates, dict(zip(loop.variables, names, strict=True)))
+            self.in_loop = outer
+            changes = [pair for pair in zip(names, values, strict=True) if pair[0] != pair[1]]
+            lines += [f"next_{name} = {value}" for name, value in changes]
+            lines += [f"{name} = next_{name}" for name, _ in changes]
+            text = "\n        ".join([f"({', '.join(names)}):\n    while s0:", *lines])
+            text += f"\n    return ({', '.join(names[k] for k in loop.results)},)"
+            if text not in self._loop_names:
+                name = self._loop_names[text] = f"loop{len(self.constants)}"
+                self.constants.append(f"{self.decorator}\ndef {name}{text}")
+            self._loop_names[loop] = self._loop_names[text]
+        return self._loop_names[loop]
+
     def _call(self, expr: Expr, names: dict[Expr, str]) -> str:
         args = [names[arg] for arg in expr.args]
+        if isinstance(expr.op, Loop):
+            return f"{self._define(expr.op)}({', '.join(args)})"
+        if isinstance(expr.op, Item):
+            return f"{args[0]}[{expr.op.position}]"
         if expr.op not in _TEMPLATES:
             return self.spell(expr).format(*args)
         text = _TEMPLATES[expr.op].format(*args)

@@ -10,14 +10,16 @@ from pathlib import Path
 
 from ..._core import dtypes
 from ..._scalar.expr import Expr, printed_operands, walk
+from ..._scalar.loop import Loop
 from ..._scalar.ops.parts import abs as magnitude
-from ..._scalar.printer import Printer, numpy_type
+from ..._scalar.printer import Printer, indent, numpy_type
 from .trig_limit import TRIG_LIMIT
 
 # How a kernel finds an operand's value.
 UNIT, ZERO, NUMBER, COUNT = "unit", "zero", "number", "count"
 
 BLOCK = 2048  # elements per partial sum, and per check for huge angles
+_TRIPS = 32  # a guess at how often a loop inside an element's formula goes round
 
 _VECTORISED = {"exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "tanh", "sigmoid", "pow"}
 _VECTORISED |= {"sin", "cos", "erf", "erfc", "normal_cdf"}
@@ -32,17 +34,13 @@ def cost_of(values: Sequence[Expr]) -> float:
     """Roughly how many additions one element takes."""
     natives = [e for e in walk(values, printed_operands) if e.expansion is None]
     costly = sum(e.op in _VECTORISED or e.op in ("div", "sqrt") or callable(e.op) for e in natives)
-    return 1 + len(natives) // 8 + 4 * costly
+    loops = sum(_TRIPS * cost_of(e.op.updates) for e in natives if isinstance(e.op, Loop))
+    return 1 + len(natives) // 8 + 4 * costly + loops
 
 
 @functools.cache
 def _digest(path: str) -> str:
     return hashlib.sha256(Path(path).read_bytes()).hexdigest()
-
-
-def indent(lines: Sequence[str]) -> list[str]:
-    """One level deeper."""
-    return [f"    {line}" for line in lines]
 
 
 def wrap(body: Sequence[str], definitions: Sequence[str] = ()) -> str:
@@ -66,7 +64,7 @@ class _Kernel:
 
     def __init__(self, inputs: Sequence[tuple[Expr, str]], values: Sequence[Expr]) -> None:
         self.values = values
-        self.printer = Printer(self._spell)
+        self.printer = Printer(self._spell, '@register_jitable(error_model="numpy")')
         self.definitions: dict[str, None] = {}
         self.wide_angles = False
         self.once, self.per_row, self.loads = ["n = frame[0]"], [], []
@@ -121,6 +119,8 @@ class _Kernel:
         """The module. Each of `uses` consumes one value; `before` and `after` frame a block."""
         natives = walk(self.values, printed_operands)
         angles = [e.args[0] for e in natives if e.op in ("sin", "cos") and e.kind == "f"]
+        if any(isinstance(e.op, Loop) for e in natives):  # no vector lanes are there to lose
+            angles, self.wide_angles = [], True
         span = "start, stop" if angles or before else "n"
         row = self._loop(span, self.values, uses)
         if angles:
