@@ -2,10 +2,10 @@
 
 import math as _math
 
-from . import _ops, autograd, nn, optim, special, testing
+from . import _ops, autograd, cuda, nn, optim, special, testing
 from ._backend.cpu.threads import get_num_threads
 from ._core import dtypes as _dtypes
-from ._core.devices import device
+from ._core.devices import device, get_default_device, set_default_device
 from ._core.dtypes import can_cast, dtype, get_default_dtype, promote_types, set_default_dtype
 from ._core.layout import Size
 from ._graph.tensor import Tensor

@@ -1,7 +1,11 @@
-"""Settings shared by all tests. NBGRAD_TEST_ALL=1 asks for the long, exhaustive run."""
+"""Settings shared by all tests. NBGRAD_TEST_ALL=1 asks for the long, exhaustive run.
+
+`--device cuda` runs the same tests on the GPU, or in the simulator: see on_device.py.
+"""
 
 import os
 
+import on_device
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -18,6 +22,16 @@ settings.register_profile(
 )
 settings.register_profile("all", settings.get_profile("quick"), max_examples=300)
 settings.load_profile("all" if os.environ.get("NBGRAD_TEST_ALL") == "1" else "quick")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", default="cpu", choices=["cpu", "cuda"], help="of all new tensors")
+    parser.addoption("--share", default="0/1", help="with --device cuda, K/N runs every Nth test")
+
+
+def pytest_configure(config):
+    if config.getoption("--device") == "cuda":
+        config.pluginmanager.register(on_device)
 
 
 @pytest.fixture(autouse=True)

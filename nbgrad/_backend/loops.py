@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from .._core import dtypes
 from .._core.devices import device
+from .._core.errors import DeviceError
 from .._core.layout import Layout, Shape
 from .._scalar.expr import Expr
 
@@ -16,12 +18,23 @@ Launch = Callable[..., None]
 COUNTER = device("cpu")
 COUNTER.type = "counter"
 
+BLAS_LETTERS = {
+    dtypes.float32: "s",
+    dtypes.float64: "d",
+    dtypes.complex64: "c",
+    dtypes.complex128: "z",
+}
+
 
 class Input(NamedTuple):
-    """A symbol, and the layout that it is read from. None stands for a number."""
+    """A symbol, and the layout that it is read from. None stands for a number.
+
+    `on_host` marks a 0-d CPU tensor, which a kernel on another device takes as a number.
+    """
 
     symbol: Expr
     layout: Layout | None
+    on_host: bool = False
 
 
 class Output(NamedTuple):
@@ -36,6 +49,33 @@ class Loop(NamedTuple):
 
     sizes: list[int]
     steps: list[list[int]]
+
+
+def do_nothing(*values: Any) -> None:
+    """The launch for a loop over no elements."""
+
+
+def check_devices(place: device, *layouts: Layout | None) -> None:
+    """Raise unless all memory is on one device. Plans call this, so launches need not."""
+    if any(each and each.device is not place and each.device is not COUNTER for each in layouts):
+        raise DeviceError
+
+
+def operands_of(
+    inputs: Sequence[Input], outputs: Sequence[Output], place: device
+) -> tuple[list[Input], list[int], Layout]:
+    """A map's inputs and then its other outputs; each output's position; the first's layout."""
+    operands, targets = list(inputs), []
+    for value, target in outputs:
+        targets.append(target if isinstance(target, int) else len(operands))
+        if isinstance(target, Layout):
+            operands.append(Input(value, target))
+    check_devices(
+        place, *(x.layout for k, x in enumerate(operands) if k in targets or not x.on_host)
+    )
+    first = operands[targets[0]].layout
+    assert first is not None
+    return operands, targets, first
 
 
 def steps_of(layout: Layout | None, shape: Shape) -> Shape:
@@ -74,3 +114,13 @@ def transposed(layout: Layout) -> Layout:
     """The same matrices, with rows and columns exchanged."""
     (*batch, m, n), (*steps, down, across) = layout.shape, layout.strides
     return layout.restride((*batch, n, m), (*steps, across, down))
+
+
+def blas_form(layout: Layout) -> tuple[bool, int] | None:
+    """Whether BLAS finds these matrices stored by columns, and their leading dimension, if any."""
+    (m, n), (down, across) = layout.shape[-2:], layout.strides[-2:]
+    if (n == 1 or across == 1) and (m == 1 or down >= n):
+        return False, down if m > 1 else n
+    if (m == 1 or down == 1) and across >= m:
+        return True, across
+    return None

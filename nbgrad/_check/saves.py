@@ -7,11 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from .._backend.launch import copy_of, read
+from .._backend.launch import any_true, copy_of, read
+from .._core import dtypes
+from .._core.devices import CPU
 from .._core.layout import Layout
 from .._core.sites import Site, user_site
 from .._core.state import RAISE, State
 from .._core.storage import Array, Region, Storage, region_of
+from .._scalar.expr import Expr, native
+from .._scalar.ops.parts import imag, real
 from . import audit
 from .elements import shared_starts, spans_meet
 from .log import Log, guard_of, live_log
@@ -61,8 +65,19 @@ def save(array: Array, tag: Any, op: str, state: State) -> Saved:
     return storage, storage.version, array._layout, array._pointer, note, tag, log
 
 
+def _bits_differ(x: Expr, y: Expr) -> Expr:
+    if x.kind == "c":
+        return _bits_differ(real(x), real(y)) | _bits_differ(imag(x), imag(y))
+    if x.kind == "f":
+        word = dtypes.int64 if x.dtype.itemsize == 8 else dtypes.int32
+        x, y = (native("reinterpret", each, dtype=word) for each in (x, y))
+    return x != y
+
+
 def same_bytes(a: Array, b: Array) -> bool:
     """Whether two arrays of one shape and dtype hold the same bits."""
+    if a._layout.device is not CPU:
+        return not any_true(_bits_differ, (a, b), a._layout)
     itemsize = a._layout.dtype.itemsize
     words = np.dtype((np.uint64, 2)) if itemsize == 16 else np.dtype(f"u{itemsize}")
     left, right = read(a).view(words), read(b).view(words)

@@ -33,13 +33,41 @@ class device:
         return hash((self.type, self.index))
 
 
-CPU = device("cpu")
+CPU, CUDA = device("cpu"), device("cuda", 0)
+_default = CPU
 
 
-def as_device(value: Any, default: device = CPU) -> device:
+def as_device(value: Any, default: device | None = None) -> device:
     """Read a `device=` argument. The result can be compared by identity."""
     if value is None:
-        return default
-    if value is CPU or device(value).type == "cpu":
+        return default or _default
+    if value is CPU or value is CUDA:
+        place: device = value
+        return place
+    place = device("cuda", value) if type(value) is int else device(value)
+    if place.type == "cpu":
         return CPU
-    raise RuntimeError(f"device {value} is not available: nbgrad runs on the CPU only")
+    if place.index:
+        raise RuntimeError(
+            f"device {place} is not available: nbgrad uses one GPU, cuda:0. Choose which with the "
+            "environment variable CUDA_VISIBLE_DEVICES."
+        )
+    return CUDA
+
+
+def cuda_device(value: Any) -> device:
+    """Read an argument that must name the GPU, or be None."""
+    if as_device(value, CUDA) is not CUDA:
+        raise ValueError(f"Expected a cuda device, but got: {value}")
+    return CUDA
+
+
+def get_default_device() -> device:
+    """Return the device of new tensors that are given none."""
+    return _default
+
+
+def set_default_device(device: Any) -> None:
+    """Choose the device of new tensors that are given none, in all threads. None is the CPU."""
+    global _default
+    _default = as_device(device, CPU)

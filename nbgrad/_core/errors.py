@@ -64,3 +64,20 @@ class AnomalyError(AutogradError):
 
     __module__ = "nbgrad.autograd"
     forward: Location
+
+
+class DeviceError(RuntimeError):
+    """One op was given tensors on different devices."""
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(
+            message
+            or "Expected all tensors to be on the same device, but found at least two devices, "
+            "cuda:0 and cpu. Move one of them with .to(other.device)."
+        )
+
+
+class OutOfMemoryError(RuntimeError):
+    """The GPU has no room for a tensor, even with the cache emptied."""
+
+    __module__ = "nbgrad.cuda"

@@ -115,6 +115,12 @@ class Layout:
         packed = dict(zip(order, row_major([self.shape[d] for d in order]), strict=True))
         return strided(self.shape, tuple(packed[d] for d in range(self.ndim)), dtype, self.device)
 
+    def on(self, place: device) -> Layout:
+        """The same arrangement on a device."""
+        return (
+            self if place is self.device else strided(self.shape, self.strides, self.dtype, place)
+        )
+
     def unexpanded(self) -> Layout:
         """This layout with size 1 along each dimension that only repeats elements."""
         if not self.overlaps:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backend.launch import Finish, Operand, identity, put, run_map, run_reduce, write
+from .._backend.launch import Finish, Operand, identity, put, read, run_map, run_reduce, write
 from .._core import dtypes
 from .._core.devices import CPU, device
 from .._core.dtypes import dtype
@@ -33,6 +33,12 @@ def from_host(values: Any, to: dtype | None = None, place: device = CPU) -> Tens
     tensor = empty(contiguous(values.shape, to, place))
     write(tensor, values)
     return tensor
+
+
+def require_cpu(op: str, layout: Layout, fix: str) -> None:
+    """Refuse to run, on another device, an op that computes on the host."""
+    if layout.device is not CPU:
+        raise NotImplementedError(f"{op} is not implemented for {layout.device.type}: {fix}")
 
 
 def as_number(value: Any) -> dtypes.Number | None:
@@ -115,6 +121,16 @@ def cast_to(source: Tensor, to: dtype) -> Tensor:
     return source if source._layout.dtype is to else copy_as(source, source._layout.compact(to))
 
 
+def move_to(source: Tensor, place: device) -> Tensor:
+    """`source` itself if it is on this device, and otherwise a differentiable copy."""
+    layout = source._layout
+    if layout.device is place:
+        return source
+    copy = empty(layout.compact().on(place))
+    write(copy, read(source))
+    return record(CAST, copy, (source, move_to, layout.device))
+
+
 def _expanded(layout: Layout, shape: Shape) -> tuple[Layout, int]:
     return layout.broadcast_to(shape), 0
 
@@ -135,4 +151,5 @@ def sum_to(source: Tensor, shape: Shape) -> Tensor:
 
 def conform(grad: Tensor, layout: Layout) -> Tensor:
     """The gradient of an input with this layout, from that of its broadcast and promoted form."""
-    return cast_to(sum_to(grad, layout.shape), layout.dtype)
+    grad = cast_to(sum_to(grad, layout.shape), layout.dtype)
+    return grad if grad._layout.device is layout.device else move_to(grad, layout.device)

@@ -7,6 +7,7 @@ import math
 import operator
 
 from .._backend.launch import counter, prepare_reduce, read
+from .._backend.loops import check_devices
 from .._core import dtypes
 from .._core.layout import Layout, contiguous
 from .._core.state import local, plans, remember
@@ -60,7 +61,8 @@ class _Targets:
     """Class indices of one layout, beside scores of another."""
 
     def __init__(self, op: str, input: Tensor, target: Layout) -> None:
-        scores = input._layout
+        self.op, scores = op, input._layout
+        check_devices(scores.device, target)
         require_kind(op, scores.dtype, "f")
         if not scores.ndim:
             raise ValueError(f"{op}(): Expected 1 or more dimensions (got 0)")
@@ -94,7 +96,7 @@ class _Targets:
         if math.isnan(count):
             values = read(target).astype("int64")
             wrong = values[(values != ignored) & ((values < 0) | (values >= classes))]
-            raise IndexError(f"Target {wrong[0]} is out of bounds.")
+            raise IndexError(f"{self.op}(): Target {wrong[0]} is out of bounds.")
         return count
 
     def operands(self, target: Tensor, ignored: int) -> tuple[Array, Array, int]:
@@ -107,7 +109,7 @@ class _Targets:
 
 
 def _targets(op: str, input: Tensor, target: Tensor) -> _Targets:
-    key = (_Targets, input._layout, target._layout)
+    key = (_Targets, op, input._layout, target._layout)
     found: _Targets = plans.get(key) or remember(plans, key, _Targets(op, input, target._layout))
     return found
 

@@ -8,11 +8,12 @@ import numpy as np
 
 from .._backend.launch import identity
 from .._core import dtypes
-from .._core.devices import as_device
+from .._core.devices import CPU, as_device
 from .._core.layout import Size, as_shape, contiguous
 from .._graph.tensor import Tensor, as_tensor_argument, detached, empty
-from .basic import computed, from_host
+from .basic import computed, from_host, move_to
 from .conversion import CASTS, converted
+from .exchange import shared_if_on_gpu
 from .fields import requires_grad_
 from .interop import from_numpy, obstacle_to_sharing
 from .nested import parse
@@ -26,9 +27,11 @@ def tensor(
 ) -> Tensor:
     """Return a copy, without history, of a number, nested sequences, an array or a tensor."""
     check_options("tensor", options)
+    data = shared_if_on_gpu(data)
     to, place = None if dtype is None else dtypes.as_dtype(dtype), as_device(device)
     if isinstance(data, Tensor):
         result = computed(identity, data._layout.compact(to), data)
+        result = move_to(result, as_device(device, data._layout.device))
     else:
         values, to = (data, to) if isinstance(data, np.ndarray) else parse(data, to)
         if values.dtype.kind not in "biufc":
@@ -67,15 +70,17 @@ def asarray(
     requires_grad: bool | None = None,
 ) -> Tensor:
     """`as_tensor`, where `copy` can demand a copy or forbid one."""
-    to, place = None if dtype is None else dtypes.as_dtype(dtype), as_device(device)
+    to, obj = None if dtype is None else dtypes.as_dtype(dtype), shared_if_on_gpu(obj)
+    home = obj._layout.device if isinstance(obj, Tensor) else None
+    place = as_device(device, home)
     if isinstance(obj, Tensor) and requires_grad is False and obj.requires_grad:
         obj = detached(obj)
-    result = None if copy else _shared(obj, to)
+    result = None if copy or place is not (home or CPU) else _shared(obj, to)
     if result is None:
         if copy is False:
             raise ValueError(f"can't alias this {type(obj).__name__} as the tensor asked for")
         if isinstance(obj, Tensor):
-            result = converted(obj, to or obj._layout.dtype, copy=True)
+            result = converted(obj, to or obj._layout.dtype, copy=True, place=place)
         else:
             result = tensor(obj, dtype=to, device=place)
     return requires_grad_(result) if requires_grad else result

@@ -9,9 +9,10 @@ from typing import Any
 
 from .._backend.launch import read
 from .._core import dtypes
-from .._core.devices import as_device
+from .._core.devices import CPU, CUDA, as_device, cuda_device
+from .._core.devices import device as Device
 from .._graph.tensor import Tensor, as_tensor_argument
-from .basic import cast_to, copy_as
+from .basic import cast_to, copy_as, move_to
 from .options import arranged, memory_format
 from .publish import enter, method, public, publish
 
@@ -111,9 +112,15 @@ def contiguous(self: Tensor, *, memory_format: memory_format = _CONTIGUOUS) -> T
 
 
 def converted(
-    source: Tensor, to: dtypes.dtype, order: memory_format | None = None, copy: bool = False
+    source: Tensor,
+    to: dtypes.dtype,
+    order: memory_format | None = None,
+    copy: bool = False,
+    place: Device | None = None,
 ) -> Tensor:
-    """`source` with this dtype and order in memory; itself if it has them, unless `copy`."""
+    """`source` with this dtype, order and device; itself if it has them, unless `copy`."""
+    if place is not None and place is not source._layout.device:
+        source, copy = move_to(source, place), False
     layout = source._layout
     if layout.dtype.is_complex and to.kind in "if":
         message = "Casting complex values to real discards the imaginary part"
@@ -144,28 +151,39 @@ def to(
         dtype = rest.pop(0)
     if len(rest) > 2 or not all(isinstance(flag, bool) for flag in rest):
         raise TypeError("to() takes a device, a dtype or a tensor, and then non_blocking and copy")
-    as_device(device)
+    place = as_device(device, self._layout.device)
     wanted = dtypes.as_dtype(dtype, self._layout.dtype)
-    return converted(self, wanted, memory_format, rest[1] if len(rest) == 2 else copy)
+    return converted(self, wanted, memory_format, rest[1] if len(rest) == 2 else copy, place)
 
 
 @method
 def cpu(self: Tensor, memory_format: memory_format | None = None) -> Tensor:
     """Return this tensor in the host's memory."""
-    return converted(self, self._layout.dtype, memory_format)
+    return converted(self, self._layout.dtype, memory_format, place=CPU)
+
+
+@method
+def cuda(
+    self: Tensor,
+    device: Any = None,
+    non_blocking: bool = False,
+    memory_format: memory_format | None = None,
+) -> Tensor:
+    """Return this tensor in the GPU's memory."""
+    return converted(self, self._layout.dtype, memory_format, place=cuda_device(device))
 
 
 @method
 def type(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     """Cast to a dtype or a tensor type; with neither, return the name of this tensor's type."""
     if dtype is None:
-        return f"nbgrad.{CASTS[self._layout.dtype][1]}"
+        return f"nbgrad.{'cuda.' * (self._layout.device is CUDA)}{CASTS[self._layout.dtype][1]}"
     if isinstance(dtype, str):
-        package, _, name = dtype.partition(".")
-        if package not in ("nbgrad", "torch") or name not in _BY_TYPE_NAME:
+        package, _, name = dtype.rpartition(".")
+        if package.removesuffix(".cuda") not in ("nbgrad", "torch") or name not in _BY_TYPE_NAME:
             raise ValueError(f"invalid type: {dtype!r}")
-        dtype = _BY_TYPE_NAME[name]
-    elif dtype is Tensor:
+        return converted(self, _BY_TYPE_NAME[name], place=CUDA if "." in package else CPU)
+    if dtype is Tensor:
         dtype = dtypes.get_default_dtype()
     elif isinstance(dtype, builtins.type):
         dtype = getattr(dtype, "dtype", dtype)
@@ -174,8 +192,9 @@ def type(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
 
 @method
 def type_as(self: Tensor, other: Tensor) -> Tensor:
-    """Cast to the dtype of `other`."""
-    return converted(self, as_tensor_argument(other, "type_as", "other")._layout.dtype)
+    """Convert to the dtype and device of `other`."""
+    like = as_tensor_argument(other, "type_as", "other")._layout
+    return converted(self, like.dtype, place=like.device)
 
 
 def _cast_method(name: str, target: dtypes.dtype) -> Callable[..., Tensor]:

@@ -10,7 +10,7 @@ import numpy as np
 from .._backend.launch import read, write
 from .._check.aliases import owner_of
 from .._core import dtypes
-from .._core.devices import CPU
+from .._core.devices import as_device
 from .._core.layout import Shape, contiguous, strided
 from .._core.storage import array_at
 from .._graph.tensor import Tensor, detached, empty, tensor_at
@@ -26,9 +26,11 @@ def _attributes(tensor: Tensor) -> dict[str, Any]:
     return {name: value for name, value in vars(tensor).items() if name != "_leaf"}
 
 
-def rebuild(cls: type[Tensor], values: np.ndarray, strides: Shape, requires_grad: bool) -> Tensor:
+def rebuild(
+    cls: type[Tensor], values: np.ndarray, strides: Shape, requires_grad: bool, device: str = "cpu"
+) -> Tensor:
     """Unpickle a tensor. Pickles refer to this function by its module and name."""
-    result = empty(strided(values.shape, strides, dtype_of(values), CPU))
+    result = empty(strided(values.shape, strides, dtype_of(values), as_device(device)))
     write(result, values)
     return requires_grad_(recast(cls, result), requires_grad)
 
@@ -36,7 +38,7 @@ def rebuild(cls: type[Tensor], values: np.ndarray, strides: Shape, requires_grad
 @method
 def __reduce__(self: Tensor) -> tuple[Any, ...]:
     parts = type(self), read(self).copy(), self._layout.compact().strides, requires_grad(self)
-    return rebuild, parts, _attributes(self) or None
+    return rebuild, (*parts, self._layout.device.type), _attributes(self) or None
 
 
 @method

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._backend.launch import Operand, run_map
+from .._backend.loops import check_devices
 from .._check.messages import refused
 from .._core import dtypes
 from .._core.layout import Layout, Shape
@@ -14,6 +15,7 @@ from .._core.state import local
 from .._core.storage import Array, Region, may_share_memory
 from .._graph import gate
 from .._graph.record import needs_grad
+from .._graph.tangents import is_dual
 from .._graph.tensor import Tensor, as_tensor_argument
 from .basic import as_number, copy_without_history
 from .publish import method
@@ -117,13 +119,12 @@ def check_fits(op: str, result: Layout, target: Tensor, shape: Shape | None = No
 
 def prepare_out(op: str, result: Layout, out: Tensor, inputs: Sequence[Any]) -> None:
     """Validate an `out=` argument, and give it the result's shape."""
-    as_tensor_argument(out, op, "out")
+    check_devices(result.device, as_tensor_argument(out, op, "out")._layout)
     if needs_grad(out) or (result.dtype.differentiable and any(map(needs_grad, inputs))):
         raise refused(
             op,
             f"{op}(): functions with out=... arguments don't support automatic differentiation, "
-            "but one of the arguments requires grad"
-            + ("." if local.state.dual is None else " or has a tangent."),
+            "but one of the arguments requires grad.",
             f"write out.copy_({op}(...)), or put the line under `with nbgrad.no_grad():`.",
         )
     check_fits(op, result, out, out._layout.shape if any(x is out for x in inputs) else None)

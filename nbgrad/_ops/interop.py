@@ -12,6 +12,7 @@ from .._core import dtypes
 from .._core.devices import CPU
 from .._core.layout import strided
 from .._graph.record import needs_grad
+from .._graph.tangents import is_dual
 from .._graph.tensor import Tensor, tensor_at
 from .publish import enter, function, method
 
@@ -58,7 +59,16 @@ def from_numpy(ndarray: np.ndarray) -> Tensor:
     return tensor_at(foreign_storage(array, address, layout.nbytes, read_only), layout, address)
 
 
-def _check_no_history(tensor: Tensor) -> None:
+def _check_readable(tensor: Tensor) -> None:
+    if tensor._layout.device is not CPU:
+        raise TypeError(
+            f"can't convert {tensor._layout.device} device type tensor to numpy. Use Tensor.cpu() "
+            "to copy the tensor to host memory first."
+        )
+    if is_dual(tensor):
+        raise RuntimeError(
+            "Can't call numpy() on Tensor that has a tangent. Use tensor.detach().numpy() instead."
+        )
     if needs_grad(tensor):
         raise RuntimeError(
             "Can't call numpy() on Tensor that requires grad. Use tensor.detach().numpy() instead."
@@ -67,9 +77,11 @@ def _check_no_history(tensor: Tensor) -> None:
 
 @method
 def numpy(self: Tensor, *, force: bool = False) -> np.ndarray:
-    """Return an array on the same memory. `force` allows a tensor that requires grad."""
+    """Return an array on the same memory. `force` detaches it, and copies it from a GPU."""
     if not force:
-        _check_no_history(self)
+        _check_readable(self)
+    elif self._layout.device is not CPU:
+        return read(self)
     return np.asarray(Export(self))
 
 
@@ -80,7 +92,7 @@ def __array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> np.n
         return numpy(self)
     if copy is False:
         raise ValueError(f"Unable to avoid a copy while converting {self._layout.dtype} to {dtype}")
-    _check_no_history(self)
+    _check_readable(self)
     return np.array(read(self), dtype)
 
 

@@ -6,15 +6,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._backend.launch import any_true, counter, read
+from .._backend.launch import any_true, counter, identity, read, run_map, scatter
+from .._backend.loops import check_devices
 from .._core import dtypes
+from .._core.devices import CPU
 from .._core.layout import Layout, Shape, broadcast_shape, contiguous
 from .._core.storage import Array, Region, array_at
-from .._graph.tensor import Tensor
+from .._graph.tensor import Tensor, empty
 from .._scalar.expr import Expr
 from .._scalar.op import cast
 from .._scalar.ops.logic import where
-from .basic import computed, from_host
+from .basic import computed, filled, from_host
 
 
 def _outside(index: Expr, low: Expr, size: Expr) -> Expr:
@@ -27,14 +29,19 @@ def _advance(offset: Expr, index: Expr, size: Expr, step: Expr) -> Expr:
 
 
 def check_range(
-    index: Tensor, dim: int, size: int, negative: bool = True, error: type[Exception] = IndexError
+    op: str,
+    index: Tensor,
+    dim: int,
+    size: int,
+    negative: bool = True,
+    error: type[Exception] = IndexError,
 ) -> None:
     """Raise unless every index is below `size`, and counts from the end only if it may."""
     low = -size if negative else 0
     if any_true(_outside, (index, low, size), index._layout):
         values = read(index).astype(np.int64)
         bad = values[(values < low) | (values >= size)].flat[0]
-        raise error(f"index {bad} is out of bounds for dimension {dim} with size {size}")
+        raise error(f"{op}(): index {bad} is out of bounds for dimension {dim} with size {size}")
 
 
 def advance(offsets: Array | int, index: Tensor, layout: Layout, dim: int) -> Tensor:
@@ -47,8 +54,47 @@ def advance(offsets: Array | int, index: Tensor, layout: Layout, dim: int) -> Te
     return computed(_advance, result, offsets, index, size, step)
 
 
+def _running(count: Expr, earlier: Expr) -> Expr:
+    return count + earlier
+
+
+def _slot(count: Expr) -> Expr:
+    return where(count > 0, count - 1, 0) * 8
+
+
+def _kept(mask: Expr, offset: Expr) -> Expr:
+    return where(mask, offset, 0)
+
+
+def _compacted(mask: Tensor, steps: Shape) -> Tensor:
+    """`mask_offsets` by kernels alone, so that only the count goes to the host."""
+    shape, size, place = mask._layout.shape, mask._layout.numel, mask._layout.device
+    whole = contiguous(shape, dtypes.int64, place)
+
+    def part(counts: Array, start: int, length: int) -> Array:
+        layout = contiguous((length,), dtypes.int64, place)
+        return array_at(counts._storage, layout, counts._pointer + 8 * start)
+
+    counts, gap = computed(identity, whole, mask), 1
+    while gap < size:  # each pass doubles the number of elements that a count covers
+        wider = empty(whole)
+        run_map(identity, (part(counts, 0, gap),), part(wider, 0, gap))
+        terms = part(counts, gap, size - gap), part(counts, 0, size - gap)
+        run_map(_running, terms, part(wider, gap, size - gap))
+        counts, gap = wider, 2 * gap
+    total = int(read(part(counts, size - 1, 1))[0]) if size else 0
+    result = filled(contiguous((total,), dtypes.int64, place), 0)
+    if total:
+        region = Region(whole.restride(shape, (0,) * len(shape)), 0, computed(_slot, whole, counts))
+        scatter(result._pointer, region, computed(_kept, whole, mask, counter(shape, steps)), True)
+    return result
+
+
 def mask_offsets(mask: Tensor, steps: Shape, layout: Layout) -> Tensor:
     """The bytes to each true element of a mask, which covers dimensions with these `steps`."""
+    check_devices(layout.device, mask._layout)
+    if layout.device is not CPU:
+        return _compacted(mask, steps)
     values = read(mask)
     if not values.ndim:
         return from_host(np.zeros(int(values), np.int64), place=layout.device)

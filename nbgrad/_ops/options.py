@@ -98,7 +98,9 @@ def new_layout(
         if dtypes.as_dtype(dtype, default) is not default:
             raise RuntimeError(f"dtype {dtype} does not match dtype of out parameter ({default})")
     chosen = dtypes.as_dtype(dtype, default or dtypes.get_default_dtype())
-    result = contiguous(shape, chosen, as_device(device))
+    result = contiguous(
+        shape, chosen, as_device(device, None if out is None else out._layout.device)
+    )
     if options:
         order = options.pop("memory_format", None)
         check_options(op, options)
@@ -109,10 +111,10 @@ def new_layout(
 def like_layout(op: str, input: Tensor, dtype: Any, device: Any, options: dict[str, Any]) -> Layout:
     """The layout of the result of a `*_like` constructor."""
     like = as_tensor_argument(input, op)._layout
-    as_device(device, like.device)
+    place = as_device(device, like.device)
     order = options.pop("memory_format", None)
     check_options(op, options)
-    return arranged(like, order, dtypes.as_dtype(dtype, like.dtype))
+    return arranged(like, order, dtypes.as_dtype(dtype, like.dtype)).on(place)
 
 
 def finished(op: str, result: Tensor, requires_grad: bool, out: Tensor | None = None) -> Tensor:

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._backend.launch import read
 from .._core import dtypes
+from .._core.devices import get_default_device
 from .._graph.history import edge_of
 from .._graph.tensor import Tensor
 from .publish import function, method
@@ -126,6 +127,8 @@ class _Table:
 def _remarks(tensor: Tensor) -> list[str]:
     """What the values alone do not tell."""
     layout, remarks = tensor._layout, []
+    if layout.device is not get_default_device():
+        remarks.append(f"device='{layout.device}'")
     hidden = layout.numel and not _options.edgeitems  # then the brackets may not show the shape
     if hidden or (not layout.numel and layout.ndim != 1):
         remarks.append(f"size={layout.shape}")

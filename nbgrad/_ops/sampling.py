@@ -16,7 +16,7 @@ from .._scalar.expr import Expr
 from .._scalar.op import cast
 from .._scalar.ops.exponential import log
 from .._scalar.ops.logic import isfinite
-from .basic import computed, from_host
+from .basic import computed, from_host, require_cpu
 from .distributions import exponential
 from .fills import deliver
 from .generator import Generator
@@ -40,6 +40,7 @@ def randperm(
     op, n = "randperm", operator.index(n)
     layout = new_layout(op, (n,), dtype, device, out, options, dtypes.int64)
     check_kind(op, layout, "if")
+    require_cpu(op, layout, 'write randperm(n, device="cpu").cuda()')
     if n - 1 > integer_range(layout.dtype)[1]:
         raise RuntimeError(f"{op}(): n = {n} is too large for {layout.dtype}")
     keys = computed(random.bits, layout.compact(dtypes.int64), *draws(layout, generator))
@@ -58,7 +59,7 @@ def _arrival(key: Expr, position: Expr, weight: Expr) -> Expr:
 
 def _with_replacement(weights: np.ndarray, count: int, generator: Generator | None) -> np.ndarray:
     totals = np.cumsum(weights / weights.max(1, keepdims=True), 1, np.float64)
-    uniform = rand(len(totals), count, generator=generator, dtype=dtypes.float64)
+    uniform = rand(len(totals), count, generator=generator, dtype=dtypes.float64, device="cpu")
     points = read(uniform) * totals[:, -1:]
     chosen = np.empty(points.shape, np.int64)
     for row, (steps, values) in enumerate(zip(totals, points, strict=True)):
@@ -87,6 +88,7 @@ def multinomial(
     if layout.ndim not in (1, 2):
         raise RuntimeError("prob_dist must be 1 or 2 dim")
     check_kind(op, layout, "f")
+    require_cpu(op, layout, "call it on input.cpu()")
     if count <= 0:
         raise RuntimeError("cannot sample n_sample <= 0 samples")
     if not layout.shape[-1] or (count > layout.shape[-1] and not replacement):

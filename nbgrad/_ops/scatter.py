@@ -11,7 +11,8 @@ import numpy as np
 from .._backend.launch import read
 from .._check.elements import starts
 from .._core import dtypes
-from .._core.layout import broadcast_shape, wrap_dim
+from .._core.devices import CPU
+from .._core.layout import broadcast_shape, contiguous, row_major, wrap_dim
 from .._core.storage import Region
 from .._graph import gate
 from .._graph.nodes import Label
@@ -21,7 +22,7 @@ from .._scalar.expr import OPS, Expr
 from .._scalar.op import Mask, ScalarOp
 from .._scalar.ops.logic import where as choose
 from . import offsets, views
-from .basic import cast_to, clone, expand_to, fill_value, from_host
+from .basic import cast_to, clone, computed, expand_to, fill_value, from_host, require_cpu
 from .fills import as_fill, assign, deliver
 from .indexing import index_put_
 from .pointwise.apply import apply, apply_in_place
@@ -56,7 +57,7 @@ def _along(tensor: Tensor, dim: int, index: Tensor, op: str, fill: bool = False)
     if not is_vector and index._layout.numel != 1:
         raise RuntimeError(f"{op}(): Index to scalar can have only 1 value")
     dim = wrap_dim(dim, layout.ndim)
-    offsets.check_range(index, dim, layout.shape[dim] if layout.ndim else 1, fill)
+    offsets.check_range(op, index, dim, layout.shape[dim] if layout.ndim else 1, fill)
     vector = views.reshaped(index, (index._layout.numel,) * is_vector)
     places = offsets.advance(0, vector, layout, dim)
     return offsets.indexed_region(layout, 0, [dim] * bool(layout.ndim), places)
@@ -152,7 +153,7 @@ def _elements(tensor: Tensor, dim: int, index: Tensor, op: str) -> Region:
                 f"{op}(): Expected index {list(picked)} to be no larger than self {list(shape)} "
                 f"apart from dimension {dim}"
             )
-        offsets.check_range(index, dim, shape[dim], False, RuntimeError)
+        offsets.check_range(op, index, dim, shape[dim], False, RuntimeError)
     return offsets.elementwise_region(layout, dim, cast_to(index, dtypes.int64))
 
 
@@ -189,6 +190,7 @@ def _scatter(
         if reduce:
             gate.check_no_self_overlap(target, op)
     if reduce == "multiply":
+        require_cpu(f'{op}(reduce="multiply")', target._layout, "call it on .cpu() copies")
         factors = assign(target.new_empty(index.shape), src, op)
         region, factors = _merge_factors(region, factors)
         src = read_region(target, region, _GATHER) * factors
@@ -238,7 +240,7 @@ def take(input: Tensor, index: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the elements at `index`, counted as if `input` were flat."""
     _check_index(index, "take")
     flat = addressable(views.flatten(as_tensor_argument(input, "take")))
-    offsets.check_range(index, 0, flat._layout.numel)
+    offsets.check_range("take", index, 0, flat._layout.numel)
     region = offsets.indexed_region(
         flat._layout, 0, [0], offsets.advance(0, index, flat._layout, 0)
     )
@@ -264,7 +266,7 @@ def take_along_dim(
     input, indices = (
         views.expand(x, *others[:dim], -1, *others[dim + 1 :]) for x in (input, indices)
     )
-    offsets.check_range(indices, dim, input.shape[dim], error=RuntimeError)
+    offsets.check_range("take_along_dim", indices, dim, input.shape[dim], error=RuntimeError)
     source = addressable(input)
     region = offsets.elementwise_region(source._layout, dim, indices)
     return deliver("take_along_dim", read_region(source, region, _GATHER, [indices]), out)
@@ -338,10 +340,27 @@ def masked_fill_(self: Tensor, mask: Tensor, value: Tensor | Number) -> Tensor:
     return apply_in_place(_MASKED_FILL, self, mask, value, touched=touched)
 
 
+def _coordinate(position: Expr, step: Expr, size: Expr) -> Expr:
+    return OPS["remainder"](OPS["floor_divide"](position, step), size)
+
+
+def _nonzero_by_kernels(mask: Tensor, as_tuple: bool) -> Any:
+    layout = mask._layout
+    shape = layout.shape or (1,) * as_tuple
+    positions = offsets.mask_offsets(mask, row_major(layout.shape), layout)
+    steps, sizes = (from_host(x, dtypes.int64, layout.device) for x in (row_major(shape), shape))
+    table = contiguous((positions._layout.numel, len(shape)), dtypes.int64, layout.device)
+    result = computed(_coordinate, table, views.unsqueeze(positions, 1), steps, sizes)
+    return tuple(result[:, dim] for dim in range(len(shape))) if as_tuple else result
+
+
 @public
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     """Return the positions of the nonzero elements: one row each, or one tensor per dimension."""
-    values, place = read(detached(as_tensor_argument(input, "nonzero"))), input._layout.device
+    place = as_tensor_argument(input, "nonzero")._layout.device
+    if place is not CPU:
+        return _nonzero_by_kernels(detached(input) != 0, as_tuple)
+    values = read(input)
     if as_tuple:
         return tuple(
             from_host(each, dtypes.int64, place) for each in np.atleast_1d(values).nonzero()

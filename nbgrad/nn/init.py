@@ -10,6 +10,7 @@ import numpy as np
 
 from .._backend.launch import read
 from .._core import dtypes
+from .._core.devices import CPU
 from .._core.layout import contiguous
 from .._graph.tensor import Tensor, empty
 from .._ops.basic import from_host
@@ -166,7 +167,9 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Any = None) -> Tenso
     if not tensor.numel():
         return tensor
     rows, columns = tensor.shape[0], math.prod(tensor.shape[1:])
-    draws = _scratch((max(rows, columns), min(rows, columns)), tensor).normal_(generator=generator)
+    # The factorisation runs on the host, so the numbers are drawn there.
+    tall = contiguous((max(rows, columns), min(rows, columns)), dtypes.float64, CPU)
+    draws = empty(tall).normal_(generator=generator)
     q, r = np.linalg.qr(read(draws))
     q *= np.copysign(gain, gain * np.diag(r))  # these signs make every matrix equally likely
     values = (q if rows >= columns else q.T).reshape(tensor.shape)

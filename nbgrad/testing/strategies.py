@@ -19,6 +19,7 @@ from hypothesis import strategies as st
 from numpy.typing import NDArray
 
 from .._core import dtypes as _dtypes
+from .._core.devices import get_default_device
 from .._core.layout import Shape
 from .._graph.tensor import Tensor
 from .._ops.basic import from_host
@@ -125,7 +126,9 @@ def tensors(
     if uses("sliced"):
         cuts = [slice(draw(st.integers(0, 2)), None, draw(st.integers(1, 3))) for _ in full]
     stored = tuple(cut.start + cut.step * sides[k] for cut, k in zip(cuts, order, strict=True))
-    tensor = from_host(_values(draw, chosen, stored, low, high, edge_values))
+    tensor = from_host(
+        _values(draw, chosen, stored, low, high, edge_values), None, get_default_device()
+    )
     tensor = tensor[tuple(cuts)].permute([order.index(k) for k in range(len(full))])
     leaf: Tensor = tensor.expand(full).detach().requires_grad_(requires_grad)
     return leaf

@@ -11,17 +11,27 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._core import dtypes
+from ..._core.devices import CPU
 from ..._core.layout import Layout, contiguous
 from ..._scalar.expr import constant, symbol
-from ..loops import Input, Launch, Output, make_loop, transposed
+from ..loops import (
+    BLAS_LETTERS,
+    Input,
+    Launch,
+    Output,
+    blas_form,
+    check_devices,
+    do_nothing,
+    make_loop,
+    transposed,
+)
 from . import source
-from .binding import PLAIN, bind, do_nothing
+from .binding import PLAIN, bind
 from .memory import allocate, read
 from .plans import plan_map
 from .threads import get_num_threads, set_pool_size
 
 _ROW_MAJOR, _AS_IS, _TRANSPOSED = 101, 111, 112
-_LETTERS = {dtypes.float32: "s", dtypes.float64: "d", dtypes.complex64: "c", dtypes.complex128: "z"}
 # How builds of NumPy spell a symbol, and the width of the integers that it then takes. A bare name
 # does not tell, so it counts only where NumPy says that its BLAS has 32-bit integers.
 _SPELLINGS = (("scipy_{}64_", 64), ("{}64_", 64), ("{}$NEWLAPACK$ILP64", 64))
@@ -56,7 +66,7 @@ def find_blas() -> Blas | None:
     is_wide |= "USE64BITINT" in str(config.get("openblas configuration")).split()
     for spelling, bits in _SPELLINGS + _NARROW_SPELLINGS * (not is_wide):
         blas = Blas(library, spelling, bits)
-        if all(blas.address(f"cblas_{x}gem{y}") for x in _LETTERS.values() for y in "mv"):
+        if all(blas.address(f"cblas_{x}gem{y}") for x in BLAS_LETTERS.values() for y in "mv"):
             return blas
     return None
 
@@ -102,12 +112,8 @@ def _kernel_source(dtype: dtypes.dtype, bits: int) -> str:
 
 def _described(layout: Layout) -> tuple[int, int] | None:
     """The flag and the leading dimension by which BLAS can read these matrices, if any."""
-    (m, n), (down, across) = layout.shape[-2:], layout.strides[-2:]
-    if (n == 1 or across == 1) and (m == 1 or down >= n):
-        return _AS_IS, down if m > 1 else n
-    if (m == 1 or down == 1) and across >= m:
-        return _TRANSPOSED, across
-    return None
+    form = blas_form(layout)
+    return form and (_TRANSPOSED if form[0] else _AS_IS, form[1])
 
 
 def _plan_blas(blas: Blas, a: Layout, b: Layout, out: Layout, accumulate: bool) -> Launch | None:
@@ -120,7 +126,7 @@ def _plan_blas(blas: Blas, a: Layout, b: Layout, out: Layout, accumulate: bool) 
         m, k = k, m  # gemv counts rows and columns as they are stored
     if max(m, n, k, lda, ldb, ldc) >= 2 ** (blas.bits - 1):
         return None
-    function = blas.address(f"cblas_{_LETTERS[dtype]}gem{'v' if n == 1 else 'm'}")
+    function = blas.address(f"cblas_{BLAS_LETTERS[dtype]}gem{'v' if n == 1 else 'm'}")
     words = array.array("q", [function, n == 1, ta, tb, m, n, k, lda, ldb, ldc])
     words.frombytes(np.array([1, accumulate], dtype.numpy).tobytes())
     batch = out.shape[:-2]
@@ -166,13 +172,14 @@ def plan_matmul(a: Layout, b: Layout, out: Layout, accumulate: bool) -> Launch:
         launch = plan(transposed(b), transposed(a), transposed(out), accumulate)
         return lambda left, right, result: launch(right, left, result)
 
+    check_devices(CPU, a, b, out)
     if not out.numel or (accumulate and not a.numel):
         return do_nothing
     if not a.numel:
         clear = plan_map([], [Output(constant(0, out.dtype), out)])
         return lambda left, right, result: clear(result)
     blas = find_blas()
-    if blas is None or out.dtype not in _LETTERS:
+    if blas is None or out.dtype not in BLAS_LETTERS:
         return _plan_numpy(a, b, out, accumulate)
     if _described(a) is None:
         return _plan_packed(a, b, out, accumulate)

@@ -6,21 +6,28 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from ..._core import dtypes
 from ..._core.devices import CPU
 from ..._core.layout import Layout, Shape, row_major
-from ..._scalar.expr import Expr, constant, native, symbol
+from ..._scalar.expr import Expr, symbol
 from ..._scalar.op import cast
-from ..._scalar.ops.logic import isnan, where
-from ..loops import COUNTER, Input, Launch, Loop, Output, make_loop, memory_order, steps_of
+from ..accumulators import accumulator
+from ..loops import (
+    COUNTER,
+    Input,
+    Launch,
+    Loop,
+    Output,
+    check_devices,
+    make_loop,
+    memory_order,
+    operands_of,
+    steps_of,
+)
 from . import source
 from . import table as t
 from .binding import PLAIN, WORK_PER_THREAD, Passing, bind, widest
 from .memory import allocate
-
-_WIDE = {"b": dtypes.int64, "i": dtypes.int64, "f": dtypes.float64, "c": dtypes.complex128}
 
 
 def _classify(each: Input, loop: Loop, k: int, access: int = t.READ) -> tuple[str, Passing]:
@@ -49,13 +56,7 @@ def _pair_with_columns(loop: Loop, passings: Sequence[Passing]) -> None:
 
 def plan_map(inputs: Sequence[Input], outputs: Sequence[Output]) -> Launch:
     """A launch that takes the inputs' values, then the addresses of outputs that are not inputs."""
-    operands, targets = list(inputs), []
-    for value, target in outputs:
-        targets.append(target if isinstance(target, int) else len(operands))
-        if isinstance(target, Layout):
-            operands.append(Input(value, target))
-    first = operands[targets[0]].layout
-    assert first is not None
+    operands, targets, first = operands_of(inputs, outputs, CPU)
     steps = [steps_of(each.layout, first.shape) for each in operands]
     loop = make_loop(first.shape, steps, memory_order(first.shape, first.byte_strides))
     hows, passings = zip(
@@ -72,34 +73,6 @@ def plan_map(inputs: Sequence[Input], outputs: Sequence[Output]) -> Launch:
         return bind("", loop, passings, 0)
     text = source.map_source(reads, values, tuple(targets))
     return bind(text, loop, passings, source.cost_of(values), widest(loop, range(len(loop.sizes))))
-
-
-def _flip_negatives(bits: Expr) -> Expr:
-    """Turns a float's bits into an integer that sorts as the float does, and back."""
-    return where(bits < 0, bits ^ int(np.iinfo(bits.dtype.numpy).max), bits)
-
-
-def _accumulator(reducer: str, value: Expr) -> tuple[Expr, Expr, Callable[[Expr], Expr]]:
-    """What to accumulate, what to start from, and how to read a total."""
-    if reducer in ("sum", "prod"):
-        wide = _WIDE[value.kind]
-        return cast(value, wide), constant(reducer == "prod", wide), lambda total: total
-    # Extremes are taken over integers, which vectorise and can let NaN win.
-    integer = dtypes.FROM_NUMPY[np.dtype(f"i{value.dtype.itemsize}")]
-    integer = value.dtype if value.kind == "i" else integer
-    loser, winner = int(np.iinfo(integer.numpy).min), int(np.iinfo(integer.numpy).max)
-    if reducer == "min":
-        loser, winner = winner, loser
-    if value.kind == "b":
-        return cast(value, integer), constant(reducer == "min", integer), lambda total: total != 0
-    if value.kind == "i":
-        return value, constant(loser, integer), lambda total: total
-    key = where(isnan(value), winner, _flip_negatives(native("reinterpret", value, dtype=integer)))
-    return (
-        key,
-        constant(loser, integer),
-        lambda total: native("reinterpret", _flip_negatives(total), dtype=value.dtype),
-    )
 
 
 def _plan_totals(
@@ -146,9 +119,10 @@ def plan_reduce(
     finish: Callable[[Expr, Expr], Expr] | None,
 ) -> Launch:
     """A launch that takes the inputs' values, the address of `out`, and `finish`'s parameter."""
+    check_devices(CPU, out, *(each.layout for each in inputs))
     out.broadcast_to(shape)
     kept = (1,) * (len(shape) - out.ndim) + out.shape
-    term, start, decode = _accumulator(reducer, value)
+    term, start, decode = accumulator(reducer, value)
     accumulate, totals, parts = _plan_totals(reducer, inputs, term, start, shape, kept)
     total, parameter = symbol("total", term.dtype), symbol("parameter", dtypes.float64)
     size = _padded(totals)
@@ -179,6 +153,7 @@ def plan_reduce(
 
 def plan_move(kind: str, region: Layout, index: Layout | None, dense: Layout) -> Launch:
     """A gather or scatter that takes the addresses of the region, its index and the dense side."""
+    check_devices(CPU, region, index, dense)
     steps = [steps_of(layout, region.shape) for layout in (region, index, dense)]
     loop = make_loop(region.shape, steps, list(reversed(range(region.ndim))))
     itemsize = region.dtype.itemsize

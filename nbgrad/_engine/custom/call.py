@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..._check.saves import same_bytes, save
-from ..._core.errors import AutogradError, explain
+from ..._core.errors import AutogradError, DeviceError, explain
 from ..._core.sites import locate, user_site
 from ..._core.state import local
 from ..._graph import gate
@@ -85,6 +85,8 @@ def call(
         else:
             returned = function._forward(*args, **kwargs)
             function._setup(ctx, args, returned)
+    except DeviceError as error:
+        raise mistakes.mixed_devices(function, "forward") from error
     except NameError as error:
         if error.name != "self":
             raise

@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from ..._core.errors import DeviceError
 from ..._core.layout import Layout
 
 
@@ -101,3 +102,12 @@ def misfit(grad: Layout, wanted: Layout) -> str | None:
     if grad.dtype.is_complex and not wanted.dtype.is_complex:
         return f"it is {grad.dtype}, but the input is real"
     return None
+
+
+def mixed_devices(function: type, method: str) -> DeviceError:
+    """A tensor that was made inside a Function is not where its arguments are."""
+    return DeviceError(
+        f"{function.__name__}.{method} mixed tensors on cuda:0 and cpu, but expected all tensors "
+        "to be on the same device. Make new tensors from an argument x, with x.new_zeros(), "
+        "x.new_tensor() or another x.new_*(), so that they are on its device."
+    )

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..._check.saves import same_bytes
-from ..._core.errors import AutogradError
+from ..._core.errors import AutogradError, DeviceError
 from ..._core.layout import Layout
 from ..._core.storage import array_at
 from ..._graph.history import edge_of
@@ -129,6 +129,8 @@ class FunctionNode(Node):
             rewrite(vars(ctx), lambda item: stand_ins.get(id(item), (item, item))[1])
         try:
             results = function._backward(ctx, *grads)
+        except DeviceError as error:
+            raise mistakes.mixed_devices(function, "backward") from error
         except TypeError:
             mistakes.check_parameters(function, function._backward, len(grads))
             raise

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._backend import backend_for
 from ..._backend.launch import new_array, read
-from ..._backend.loops import Input, Launch, Output
+from ..._backend.loops import Input, Launch, Output, check_devices
 from ..._core import dtypes
 from ..._core.devices import CPU
 from ..._core.layout import Layout, broadcast_shape, contiguous
@@ -31,9 +31,13 @@ class Plan:
 
     def __init__(self, formula: Formula, layouts: Sequence[Layout | None]) -> None:
         self.formula = formula
-        self.inputs = [Input(*pair) for pair in zip(formula.inputs, layouts, strict=True)]
         self.layout = _result_layout([each for each in layouts if each], formula.output.dtype)
-        self.backend = backend_for(self.layout.device)
+        place = self.layout.device
+        self.inputs = [
+            Input(value, layout, layout is not None and layout.device is not place)
+            for value, layout in zip(formula.inputs, layouts, strict=True)
+        ]
+        self.backend = backend_for(place)
         self.adders: dict[Layout, Launch] = {}
         self.variants: dict[Any, Any] = {}
         self.records: dict[Any, Any] = {}  # what to save, by which operands need gradients
@@ -71,6 +75,10 @@ class Plan:
 
 def _result_layout(layouts: Sequence[Layout], dtype: dtypes.dtype) -> Layout:
     """Dense, in the memory order of the first operand that has the full shape."""
+    # As in PyTorch, a 0-d CPU tensor goes with any device.
+    layouts = [each for each in layouts if each.ndim or each.device is not CPU] or layouts
+    if layouts:
+        check_devices(layouts[0].device, *layouts)
     shape = broadcast_shape(each.shape for each in layouts)
     for each in layouts:
         if each.shape == shape and not each.overlaps:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..._core import dtypes
-from ..._core.devices import as_device
+from ..._core.devices import as_device, cuda_device
 from ..._graph.tensor import Tensor
 from ..._ops.fields import RemovableHandle
 from ...autograd.grad_mode import no_grad
@@ -375,11 +375,14 @@ class Module:
     @no_grad()
     def _apply(self: Self, convert: Callable[[Tensor], Tensor]) -> Self:
         """Convert every tensor. Parameters keep their identity, so optimizers stay valid."""
-        for parameter in self.parameters():
-            parameter.data = convert(parameter)
-            if parameter.grad is not None:
-                parameter.grad = convert(parameter.grad)
+        # Nothing changes until all are converted, as a device may run out of memory.
+        parameters = [
+            (x, convert(x), None if x.grad is None else convert(x.grad)) for x in self.parameters()
+        ]
         converted = {buffer: convert(buffer) for buffer in self.buffers()}
+        for parameter, data, grad in parameters:
+            parameter.data = data
+            parameter.grad = grad
         for module in self.modules():
             for name, buffer in module._buffers.copy().items():
                 module._buffers[name] = converted.get(buffer)
@@ -413,6 +416,10 @@ class Module:
             return tensor.to(device=place, dtype=to)
 
         return self._apply(convert)
+
+    def cuda(self: Self, device: Any = None) -> Self:
+        """Move all tensors to the GPU."""
+        return self.to(cuda_device(device))
 
     def cpu(self: Self) -> Self:
         """Move all tensors to the host."""

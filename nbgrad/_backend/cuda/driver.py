@@ -1,0 +1,143 @@
+"""The GPU. This is the only module that imports `numba.cuda`, so it alone needs replacing."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Callable
+from types import FunctionType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from ..loops import Launch
+from .runtime import Dims, Geometry, Runtime, Source
+
+_OUT_OF_MEMORY = 2  # the driver's error code
+_INSTALL = 'It needs an NVIDIA GPU, its driver, and `pip install "nbgrad[cuda]"`.'
+
+
+def _device_function(cuda: Any, function: Any, made: dict[Any, Any]) -> Any:
+    """A device function from plain Python, and from the plain functions that it calls."""
+    if function not in made:
+        scope = dict(function.__globals__)
+        twin = FunctionType(
+            function.__code__, scope, None, function.__defaults__, function.__closure__
+        )
+        made[function] = cuda.jit(device=True)(twin)
+        for name in function.__code__.co_names:
+            if isinstance(scope.get(name), FunctionType):
+                scope[name] = _device_function(cuda, scope[name], made)
+    return made[function]
+
+
+class Gpu:
+    """A `Runtime` on the first GPU, and its default stream."""
+
+    geometry = Geometry()
+
+    def __init__(self, cuda: Any) -> None:
+        self.cuda = cuda
+        self._functions: dict[Any, Any] = {}
+
+    def translate(self, source: Source) -> tuple[Any, tuple[Any, ...]]:
+        """A kernel as a Python function that Numba can compile, and its one signature."""
+        from . import natives
+
+        cuda = self.cuda
+        names = {name: _device_function(cuda, f, self._functions) for name, f in source.functions}
+        names |= {"cuda": cuda, "device": cuda.jit(device=True), "barrier": cuda.syncthreads}
+        kernel = source.define(natives.NAMES | names)["kernel"]
+        return kernel, tuple(map(natives.numba_type, source.parameters))
+
+    def load(self, source: Source) -> Callable[[Dims, Dims], Launch]:
+        kernel, signature = self.translate(source)
+        # With a signature, a launch checks no types. No fastmath: any flag makes division inexact.
+        dispatcher = self.cuda.jit(signature)(kernel)
+
+        def configure(grid: Dims, block: Dims) -> Launch:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".*Grid size")  # small tensors have small grids
+                launch: Launch = dispatcher[grid, block]
+            return launch
+
+        return configure
+
+    def reserve(self, nbytes: int) -> tuple[object, int]:
+        try:
+            memory = self.cuda.device_array(nbytes, np.uint8)
+        except Exception as error:
+            if getattr(error, "code", None) == _OUT_OF_MEMORY:
+                raise MemoryError from None
+            raise
+        return memory, memory.__cuda_array_interface__["data"][0]
+
+    def release(self) -> None:
+        self.cuda.current_context().deallocations.clear()
+
+    def _bytes_at(self, address: int, nbytes: int) -> Any:
+        described = {"shape": (nbytes,), "typestr": "|u1", "data": (address, False), "version": 3}
+        return self.cuda.as_cuda_array(SimpleNamespace(__cuda_array_interface__=described), False)
+
+    def upload(self, address: int, data: np.ndarray) -> None:
+        self._bytes_at(address, data.size).copy_to_device(data)
+
+    def download(self, address: int, nbytes: int) -> np.ndarray:
+        data: np.ndarray = self._bytes_at(address, nbytes).copy_to_host()
+        return data
+
+    def synchronize(self) -> None:
+        self.cuda.synchronize()
+
+    @functools.cached_property
+    def _blas(self) -> tuple[Any, int] | None:
+        self.cuda.current_context()
+        try:
+            from nvmath.bindings import cublas
+
+            return cublas, cublas.create()
+        except (ImportError, RuntimeError):  # the bindings, or the library itself, are missing
+            return None
+
+    def blas(self) -> tuple[Any, int] | None:
+        return self._blas
+
+
+def numba_cuda() -> Any:
+    """Numba's CUDA module, which is slow to import."""
+    from numba import cuda
+
+    return cuda
+
+
+@functools.cache
+def _find() -> Runtime | str:
+    """The device, or why there is none."""
+    try:
+        cuda = numba_cuda()
+        if cuda.jit.__module__.startswith("numba.cuda.simulator"):
+            from .simulator import Simulator
+
+            return Simulator(cuda)
+        return Gpu(cuda) if cuda.is_available() else "no CUDA driver or GPU was found"
+    except Exception as error:  # a broken installation can raise anything
+        return f"numba.cuda failed to load ({type(error).__name__}: {error})"
+
+
+def is_available() -> bool:
+    """Whether there is a device."""
+    return not isinstance(_find(), str)
+
+
+def runtime() -> Runtime:
+    """The device."""
+    found = _find()
+    if isinstance(found, str):
+        raise RuntimeError(f"device cuda is not available: {found}. {_INSTALL}")
+    return found
+
+
+@functools.lru_cache(4096)
+def load(source: Source) -> Callable[[Dims, Dims], Launch]:
+    """`Runtime.load`, once for each source."""
+    return runtime().load(source)

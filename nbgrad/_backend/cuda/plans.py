@@ -1,0 +1,226 @@
+"""Choose the loop nest, the kernel variant and the grid for a map or a reduction."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from ..._core import dtypes
+from ..._core.devices import CUDA
+from ..._core.layout import Layout, Shape, contiguous
+from ..._core.state import plans, remember
+from ..._scalar.expr import Expr, symbol
+from ..._scalar.op import cast
+from ..._scalar.ops.logic import where
+from .. import cpu
+from ..accumulators import accumulator
+from ..loops import (
+    COUNTER,
+    Input,
+    Launch,
+    Output,
+    check_devices,
+    do_nothing,
+    make_loop,
+    memory_order,
+    operands_of,
+)
+from .driver import load, runtime
+from .memory import allocate
+from .runtime import Dims, Source
+from .source import (
+    ARRAY,
+    COUNT,
+    NUMBER,
+    SINGLE,
+    UNIT,
+    Operand,
+    Reduction,
+    map_source,
+    reduce_source,
+)
+
+NARROW_LIMIT = 2**31  # positions below this take 32 bits, with room for a stride of the grid
+_WARP = 32
+
+
+class Nest(NamedTuple):
+    """Sizes, and each operand's steps in elements, innermost dimension first."""
+
+    sizes: list[int]
+    steps: list[list[int]]
+
+    @property
+    def total(self) -> int:
+        """The number of positions."""
+        return math.prod(self.sizes)
+
+    @property
+    def reach(self) -> int:
+        """A bound on every position and offset."""
+        ends = (sum(map(math.prod, zip(self.sizes, each, strict=True))) for each in self.steps)
+        return max([self.total, *ends])
+
+    def values(self, movers: Sequence[int]) -> list[int]:
+        """The arguments for `Module.nest`."""
+        return [self.total, *self.sizes[:-1], *(step for k in movers for step in self.steps[k])]
+
+
+def strides_of(layout: Layout | None, shape: Shape) -> Shape:
+    """How many elements an operand moves by, along each dimension of `shape`."""
+    return (0,) * len(shape) if layout is None else layout.broadcast_to(shape).strides
+
+
+def make_nest(shape: Shape, steps: Sequence[Shape], order: Sequence[int]) -> Nest:
+    """`make_loop`, with as few dimensions as will do, since each costs a division."""
+    sizes, merged = make_loop(shape, steps, order)
+    ndim = len(sizes) - (sizes[-1] == 1)
+    return Nest(sizes[:ndim], [each[:ndim] for each in merged])
+
+
+def bind(
+    source: Source, shape: tuple[Dims, Dims], fixed: Sequence[int], inputs: Sequence[Input] = ()
+) -> Launch:
+    """A launch that adds the `fixed` arguments, and passes `inputs` on the host by value."""
+    kernel = load(source)(*shape)
+    scalars = [(k, each.layout) for k, each in enumerate(inputs) if each.layout and each.on_host]
+    if not scalars:
+        return lambda *values: kernel(*values, *fixed)
+
+    def launch(*given: Any) -> None:
+        values = list(given)
+        for k, layout in scalars:
+            values[k] = cpu.read(layout, values[k]).item()
+        kernel(*values, *fixed)
+
+    return launch
+
+
+def _how(each: Input, steps: Sequence[int]) -> str:
+    if each.layout is None or each.on_host:
+        return NUMBER
+    if each.layout.device is COUNTER:
+        return COUNT
+    return ARRAY if any(steps) else SINGLE
+
+
+def plan_map(inputs: Sequence[Input], outputs: Sequence[Output]) -> Launch:
+    """A launch that takes the inputs' values, then the addresses of outputs that are not inputs."""
+    arrays, targets, first = operands_of(inputs, outputs, CUDA)
+    steps = [strides_of(each.layout, first.shape) for each in arrays]
+    if not first.numel:
+        return do_nothing
+    nest = make_nest(first.shape, steps, memory_order(first.shape, first.strides))
+    hows = list(map(_how, arrays, nest.steps))
+    if nest.total == 1:
+        hows = [UNIT if how == SINGLE else how for how in hows]
+    elif all(each == [1] for each, how in zip(nest.steps, hows, strict=True) if how == ARRAY):
+        hows = [UNIT if how == ARRAY else how for how in hows]
+    operands = tuple(Operand(each.symbol, how) for each, how in zip(arrays, hows, strict=True))
+    values, wide = tuple(value for value, _ in outputs), nest.reach >= NARROW_LIMIT
+    source = map_source(operands, len(inputs), values, tuple(targets), len(nest.sizes), wide)
+    fixed = nest.values([k for k, each in enumerate(operands) if each.moves])
+    launch = bind(source, runtime().geometry.cover(nest.total), fixed, inputs)
+    # A caller may add the address of an output that is an input, as the CPU ignores it.
+    return lambda *given: launch(*given[: len(operands)])
+
+
+def plan_copy(source: Layout, target: Layout) -> Launch:
+    """A launch that copies between two addresses on the device."""
+    key, x = (plan_copy, source, target), symbol(0, source.dtype)
+    launch: Launch = plans.get(key) or remember(
+        plans, key, plan_map([Input(x, source)], [Output(x, target)])
+    )
+    return launch
+
+
+def _joined(reducer: str, a: Expr, b: Expr) -> Expr:
+    if reducer in ("max", "min"):
+        return where(a > b if reducer == "max" else a < b, a, b)
+    return a + b if reducer == "sum" else a * b
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << max(least - 1, 0).bit_length()
+
+
+def _plan_totals(
+    inputs: Sequence[Input], reduction: Reduction, shape: Shape, out: Layout, may_split: bool
+) -> Launch:
+    """The launch of `plan_reduce`, for an `out` with as many dimensions as `shape`."""
+    steps = [strides_of(each.layout, shape) for each in inputs]
+    arrays = [s for s, each in zip(steps, inputs, strict=True) if each.layout]
+    order = memory_order(shape, max(arrays, key=lambda s: sum(map(bool, s))))
+    kept_dims = [dim for dim in order if out.shape[dim] != 1]
+    folded = make_nest(shape, steps, [dim for dim in order if dim not in kept_dims])
+
+    # Neighbouring threads take whichever lie side by side in memory: terms, or totals.
+    threads, blocks, grain, _ = runtime().geometry
+    along_terms = not order or order[0] not in kept_dims
+    least_columns = 1 if along_terms else min(_power_of_two(out.numel), _WARP, threads)
+    lanes = min(_power_of_two(folded.total // grain), threads // least_columns)
+    columns = min(threads // lanes, _power_of_two(out.numel * folded.total // (grain * lanes)))
+    columns = min(columns, _power_of_two(out.numel))
+    groups = min(-(-out.numel // columns), blocks)
+    parts = min(folded.total // (4 * grain * lanes), max(blocks // 8, 2) // groups)
+    parts = max(parts, 1) if may_split else 1
+
+    target, first = out, reduction
+    if parts > 1:  # too few totals to fill the GPU, so each is found in parts
+        target = contiguous(out.shape, reduction.term.dtype, CUDA)
+        first = reduction._replace(result=reduction.total)
+    kept = make_nest(shape, [*steps, target.strides], kept_dims)
+    operands = tuple(Operand(each.symbol, _how(each, steps[k])) for k, each in enumerate(inputs))
+    wide = max(kept.reach + folded.reach, parts * kept.total) >= NARROW_LIMIT
+    source = reduce_source(operands, first, len(kept.sizes), len(folded.sizes), wide)
+    movers = [k for k, each in enumerate(operands) if each.moves]
+    fixed = [*kept.values([*movers, len(inputs)]), *folded.values(movers)]
+    fixed += [lanes, 1, columns, lanes] if along_terms else [lanes, columns, columns, 1]
+    accumulate = bind(source, ((groups, parts), (lanes * columns,)), fixed, inputs)
+    if parts == 1:
+        return accumulate
+
+    partial = target.restride((parts, *out.shape), (out.numel, *target.strides))
+    merge = _plan_totals(
+        [Input(reduction.other, partial)],
+        reduction._replace(term=reduction.other),
+        partial.shape,
+        out.restride((1, *out.shape), (0, *out.strides)),
+        False,
+    )
+
+    def launch(*values: Any) -> None:
+        scratch = allocate(partial.nbytes)
+        accumulate(*values[:-2], scratch.address, 0.0)
+        merge(scratch.address, *values[-2:])
+
+    return launch
+
+
+def plan_reduce(
+    reducer: str,
+    inputs: Sequence[Input],
+    value: Expr,
+    shape: Shape,
+    out: Layout,
+    finish: Callable[[Expr, Expr], Expr] | None,
+) -> Launch:
+    """A launch that takes the inputs' values, the address of `out`, and `finish`'s parameter."""
+    check_devices(CUDA, out, *(each.layout for each in inputs if not each.on_host))
+    out.broadcast_to(shape)
+    if not out.numel:
+        return do_nothing
+    term, start, decode = accumulator(reducer, value)
+    total, other = symbol("total", term.dtype), symbol("other", term.dtype)
+    parameter = symbol("parameter", dtypes.float64)
+    result = cast(finish(decode(total), parameter) if finish else decode(total), out.dtype)
+    joined = _joined(reducer, total, other)
+    missing = len(shape) - out.ndim
+    return _plan_totals(
+        inputs,
+        Reduction(term, start, total, other, joined, parameter, result),
+        shape,
+        out.restride((1,) * missing + out.shape, (0,) * missing + out.strides),
+        True,
+    )

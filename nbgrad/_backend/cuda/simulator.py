@@ -1,0 +1,163 @@
+"""A device made of Numba's simulator, for tests. NUMBA_ENABLE_CUDASIM=1 selects it.
+
+Its addresses are not the host's, so only kernels and transfers can reach its memory. Memory starts
+out as garbage, and an access past the end of an allocation raises.
+"""
+
+from __future__ import annotations
+
+import bisect
+import math
+import sys
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..loops import Launch
+from .runtime import Dims, Geometry, Source
+from .source import BINARY, COMPLEX, UNARY
+
+_FIRST_ADDRESS = 2**61  # no processor maps it
+_GAP = 4096
+_lock = threading.Lock()
+
+
+def _through_float(function: Callable[[float], float]) -> Callable[[Any], Any]:
+    def rounded(x: Any) -> Any:
+        try:
+            return type(x)(function(float(x)))
+        except (ValueError, OverflowError):  # at the poles of lgamma, and for huge arguments
+            return type(x)(math.inf)
+
+    return rounded
+
+
+def _truncate(x: Any) -> np.int64:
+    return np.int64(0 if x != x else int(min(max(float(x), -(2**63)), 2**63 - 1)))
+
+
+def _atomic(combine: Callable[[Any, Any], Any]) -> Callable[..., None]:
+    def update(array: np.ndarray, position: int, value: Any) -> None:
+        with _lock:
+            array[position] = combine(array[position], value)
+
+    return update
+
+
+def _compare_and_swap(array: np.ndarray, position: int, expected: Any, new: Any) -> Any:
+    with _lock:
+        old = array[position]
+        if old == expected:
+            array[position] = new
+        return old
+
+
+_NOT_IN_NUMPY = {
+    **{name: _through_float(getattr(math, name)) for name in ("erf", "erfc", "lgamma")},
+    "normcdf": _through_float(lambda x: math.erfc(-x / math.sqrt(2)) / 2),
+}
+NAMES: dict[str, Any] = {
+    **{name: _NOT_IN_NUMPY.get(name) or getattr(np, name) for name in (*UNARY, *BINARY)},
+    **{f"complex_{name}": getattr(np, name) for name in COMPLEX},
+    "select": lambda condition, yes, no: yes if condition else no,
+    "reinterpret": lambda value, element: value.view(element),
+    "truncate": _truncate,
+    "atomic_add": _atomic(np.add),
+    "atomic_max": _atomic(max),
+    "compare_and_swap": _compare_and_swap,
+    "device": lambda function: function,
+}
+
+# The simulator copies arrays in and out unless they are inside a tuple, and it takes
+# milliseconds over a barrier.
+_ENTRY = """
+def entry(arguments):
+    with np.errstate(all="ignore"):
+        kernel(*arguments)
+
+def barrier():
+    if cuda.blockDim.x * cuda.blockDim.y > 1:
+        cuda.syncthreads()
+"""
+
+
+class Simulator:
+    """A `Runtime`. `capacity` is the size of its memory, and `downloads` counts waits for it."""
+
+    # Each simulated thread is one of the system's, so there are few.
+    geometry = Geometry(threads=2, blocks=2, grain=64, tile=1)
+
+    def __init__(self, cuda: Any) -> None:
+        self.cuda, self.capacity, self.downloads = cuda, 2**30, 0
+        self._starts: list[int] = []
+        self._memory: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictionary()
+        self._next = _FIRST_ADDRESS
+        self._running = threading.RLock()  # it can run one kernel at a time
+
+    def reserve(self, nbytes: int) -> tuple[object, int]:
+        with self._running:
+            if nbytes + sum(each.size for each in self._memory.values()) > self.capacity:
+                raise MemoryError
+            address, memory = self._next, np.full(nbytes, 0xFB, np.uint8)
+            self._next += nbytes + _GAP
+            self._starts.append(address)
+            self._memory[address] = memory
+            return memory, address
+
+    def release(self) -> None:
+        with self._running:
+            self._starts = sorted(self._memory)
+
+    def view(self, address: int, element: Any = np.uint8) -> np.ndarray:
+        """The elements from an address to the end of its allocation."""
+        place = bisect.bisect(self._starts, address)
+        memory = self._memory.get(start := self._starts[place - 1]) if place else None
+        if memory is None or address - start > memory.size:
+            raise RuntimeError(f"illegal memory access: {address:#x} is not on the device")
+        element = np.dtype(element)
+        if address % element.alignment:
+            raise RuntimeError(f"misaligned address {address:#x} for {element}")
+        count = (memory.size - (address - start)) // element.itemsize
+        return np.ndarray(count, element, memory, address - start)
+
+    def _converter(self, parameter: str) -> Callable[[Any], Any]:
+        element = np.dtype(parameter.removesuffix("*"))
+        if parameter.endswith("*"):
+            return lambda address: self.view(address, element)
+        return element.type
+
+    def load(self, source: Source) -> Callable[[Dims, Dims], Launch]:
+        names = NAMES | dict(source.functions) | {"cuda": self.cuda}
+        entry = self.cuda.jit(source._replace(text=source.text + _ENTRY).define(names)["entry"])
+        converters = list(map(self._converter, source.parameters))
+
+        def configure(grid: Dims, block: Dims) -> Launch:
+            def launch(*values: Any) -> None:
+                with self._running, np.errstate(all="ignore"):
+                    arguments = tuple(f(x) for f, x in zip(converters, values, strict=True))
+                    interval = sys.getswitchinterval()
+                    sys.setswitchinterval(2e-4)  # it polls its threads, holding the GIL
+                    try:
+                        entry[grid, block](arguments)
+                    finally:
+                        sys.setswitchinterval(interval)
+
+            return launch
+
+        return configure
+
+    def upload(self, address: int, data: np.ndarray) -> None:
+        self.view(address)[: data.size] = data
+
+    def download(self, address: int, nbytes: int) -> np.ndarray:
+        self.downloads += 1
+        return self.view(address)[:nbytes].copy()
+
+    def synchronize(self) -> None:
+        pass
+
+    def blas(self) -> tuple[Any, int] | None:
+        return None
