@@ -17,17 +17,17 @@ import nbgrad
 
 from . import report
 
-GROUPS = ("small", "elementwise", "layouts", "mutation", "startup")
+GROUPS = ("small", "elementwise", "layouts", "mutation", "kernels", "startup")
 
 
 def describe_machine(threads: int) -> str:
     """The hardware and the versions."""
     versions = ", ".join(
-        f"{n} {importlib.metadata.version(n)}" for n in ("numba", "numpy", "torch")
+        f"{n} {importlib.metadata.version(n)}" for n in ("numba", "numpy", "torch", "jax")
     )
     return (
-        f"{platform.system()} {platform.machine()} ({llvm.get_host_cpu_name()}), {threads} threads; "
-        f"Python {platform.python_version()}, {versions}."
+        f"{platform.system()} {platform.machine()} ({llvm.get_host_cpu_name()}), "
+        f"{threads} threads; Python {platform.python_version()}, {versions}."
     )
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 DOCS = Path(__file__).parents[1] / "docs"
-PEERS = {"torch": "PyTorch", "numpy": "NumPy"}
+PEERS = {"torch": "PyTorch", "numpy": "NumPy", "njit": "`@njit`", "jax": "`jax.jit`"}
 
 
 def duration(seconds: float) -> str:
