@@ -1,0 +1,180 @@
+"""Holds a kernel to plain Python for values, and to the oracle for derivatives."""
+
+import hashlib
+import linecache
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+from hypothesis import strategies
+
+import nbgrad
+from nbgrad.autograd import forward_ad
+
+from . import oracle
+from .writer import Writer
+
+MODES = ("value", "gradient", "tangent", "hessian")
+
+
+@dataclass
+class Call:
+    """A function and its arguments. Float arrays become tensors, and 0-d ones stand for scalars."""
+
+    function: object
+    arguments: list
+    constant: tuple = ()  # the positions of float arrays that need no gradient
+    as_numpy: tuple = ()  # those of them that stay NumPy arrays
+    strided: tuple = ()  # the positions of tensors that are views with gaps
+    options: dict = field(default_factory=dict)
+    source: str = ""
+
+    def __post_init__(self):
+        self.floats = [
+            n
+            for n, each in enumerate(self.arguments)
+            if isinstance(each, np.ndarray) and each.dtype.kind == "f"
+        ]
+        self.active = [n for n in self.floats if n not in self.constant]
+        self.single = any(self.arguments[n].dtype == np.float32 for n in self.floats)
+        rng = np.random.default_rng(0)
+        self.directions = [
+            rng.uniform(-1, 1, self.arguments[n].shape).astype(self.arguments[n].dtype)
+            for n in self.active
+        ]
+
+    def __repr__(self):
+        return f"{self.source}{self.constant=} {self.as_numpy=} {self.strided=} {self.options}"
+
+    def observed(self, result, arguments):
+        """The results, and then the float arrays as the call left them."""
+        results = [] if result is None else list(result) if isinstance(result, tuple) else [result]
+        return results + [arguments[n] for n in self.floats if self.arguments[n].ndim]
+
+    def in_python(self, on_duals):
+        """What the undecorated function gives, as flat arrays."""
+        arguments = [x.copy() if isinstance(x, np.ndarray) else x for x in self.arguments]
+        if on_duals:
+            margin = 1e-4 if self.single else 1e-7
+            seeds = oracle.seeded([arguments[n] for n in self.active], self.directions, margin)
+            for n in self.floats:
+                arguments[n] = arguments[n].astype(object)
+            for n, each in zip(self.active, seeds, strict=True):
+                arguments[n] = each
+        arguments = [x[()] if isinstance(x, np.ndarray) and not x.ndim else x for x in arguments]
+        result = oracle.undecorated(self.function, on_duals)(*arguments)
+        return [np.asarray(each) for each in self.observed(result, arguments)]
+
+    def in_nbgrad(self, kernel, prepare):
+        """What the kernel gives, when `prepare` makes each differentiated tensor."""
+        arguments = [x.copy() if isinstance(x, np.ndarray) else x for x in self.arguments]
+        for n in set(self.floats) - set(self.as_numpy):
+            tensor = nbgrad.tensor(arguments[n])
+            if n in self.active:
+                tensor = prepare(tensor, self.active.index(n))
+            gaps = n in self.strided
+            arguments[n] = nbgrad.stack([tensor, tensor], -1)[..., 1] if gaps else tensor.clone()
+        return list(map(nbgrad.as_tensor, self.observed(kernel(*arguments), arguments)))
+
+
+def weights_for(count):
+    return np.cos(1.0 + np.arange(count))
+
+
+class Expected:
+    """Values and tangents, and the derivatives of a loss that is curved in every value."""
+
+    def __init__(self, call):
+        duals = [oracle.lift(x) for each in call.in_python(on_duals=True) for x in each.ravel()]
+        self.values = call.in_python(on_duals=False)
+        loss = sum(
+            x * (0.25 * x + float(w)) for x, w in zip(duals, weights_for(len(duals)), strict=True)
+        )
+        self.tangent = np.array([x.slope @ oracle.Dual.direction for x in duals])
+        self.gradient, self.hessian = loss.slope, loss.curve
+        if max(np.abs(self.gradient).max(), np.abs(self.hessian).max()) > 1e-2 / oracle.Dual.margin:
+            raise oracle.Unsuitable
+
+
+def flat(tensors):
+    return nbgrad.cat([each.reshape(-1).double() for each in tensors])
+
+
+def check(call, modes=MODES, expected=None):
+    """Raise unless the kernel is right in each mode."""
+    expected = expected or Expected(call)
+    kernel = nbgrad.kernel(call.function, **call.options)
+    directions = list(map(nbgrad.tensor, call.directions))
+
+    def agree(what, found, wanted):
+        found = np.array(found.tolist()).reshape(found.shape)
+        assert found.shape == wanted.shape, f"{what}: shape {found.shape}, not {wanted.shape}"
+        tolerance = (2e-4 if call.single else 1e-10) * (1 + np.abs(wanted).max(initial=0))
+        np.testing.assert_allclose(found, wanted, 0, tolerance, equal_nan=False, err_msg=what)
+
+    def run(mode, prepare):
+        observed = call.in_nbgrad(kernel, prepare)
+        for found, wanted in zip(observed, expected.values, strict=True):
+            agree(f"values in {mode} mode", found, wanted)
+        return flat(observed)
+
+    def gradient(total, leaves, create_graph):
+        return nbgrad.autograd.grad(
+            total, leaves, create_graph=create_graph, materialize_grads=True
+        )
+
+    if "value" in modes:
+        run("value", lambda tensor, _: tensor)
+    if "tangent" in modes:
+        with forward_ad.dual_level():
+            duals = run("tangent", lambda tensor, n: forward_ad.make_dual(tensor, directions[n]))
+            agree("tangent", forward_ad.unpack_dual(duals).tangent, expected.tangent)
+    for mode in (each for each in ("gradient", "hessian") if each in modes):
+        leaves = [nbgrad.tensor(call.arguments[n], requires_grad=True) for n in call.active]
+        values = run(mode, lambda _, n, leaves=leaves: leaves[n])
+        loss = (values * (0.25 * values + nbgrad.tensor(weights_for(len(values))))).sum()
+        slopes = flat(gradient(loss, leaves, mode == "hessian"))
+        agree(f"gradient in {mode} mode", slopes, expected.gradient)
+        if mode == "hessian":
+            curves = gradient((slopes * flat(directions)).sum(), leaves, False)
+            agree("Hessian-vector product", flat(curves), expected.hessian)
+
+
+def load(source):
+    """The function `program` of a module's text, with source that `inspect` can find."""
+    filename = f"<loops {hashlib.sha1(source.encode()).hexdigest()[:12]}>"
+    linecache.cache[filename] = len(source), None, source.splitlines(keepends=True), filename
+    names = {"__name__": __name__}
+    exec(compile(source, filename, "exec"), names)
+    return names["program"]
+
+
+def random_call(rng, size=10):
+    """A program of about `size` statements, with arguments of random kinds."""
+    single = rng.random() < 0.15
+    source = Writer(rng, single, size).module()
+    n, data = rng.randint(3, 5), np.random.default_rng(rng.randint(0, 999))
+    shapes = (n,), (n,), (n, n), (n,), ()
+    arrays = [data.uniform(-1, 1, shape).astype("f4" if single else "f8") for shape in shapes]
+    constant = tuple(position for position in range(1, 5) if rng.random() < 0.25)
+    as_numpy = (3,) if 3 in constant and rng.random() < 0.5 else ()
+    if 4 in constant and rng.random() < 0.5:
+        arrays[4] = float(arrays[4])
+    strided = tuple(position for position in range(4) if rng.random() < 0.1)
+    options = {"checkpoint": rng.random() < 0.2, "check_bounds": rng.random() < 0.85}
+    arguments = [*arrays, data.integers(0, n, n), n]
+    return Call(load(source), arguments, constant, as_numpy, strided, options, source)
+
+
+def expectation(call):
+    """What the oracle expects, or None if the program has no well-conditioned derivative."""
+    try:
+        expected = Expected(call)
+    except (oracle.Unsuitable, OverflowError):
+        return None
+    return expected if all(math.isfinite(np.sum(each)) for each in expected.values) else None
+
+
+def calls(size):
+    """The strategy for random calls."""
+    return strategies.randoms(use_true_random=True).map(lambda rng: random_call(rng, size))
