@@ -118,7 +118,7 @@ def test_unsuitable_arguments():
         gradcheck(nbgrad.neg, leaf(2).detach())
     with pytest.raises(RuntimeError, match="stride 0"):
         gradcheck(nbgrad.neg, leaf(1).expand(3))
-    with pytest.raises(NotImplementedError, match="check_forward_ad"):
-        gradcheck(nbgrad.neg, leaf(2), check_forward_ad=True)
+    with pytest.raises(NotImplementedError, match="check_batched_grad"):
+        gradcheck(nbgrad.neg, leaf(2), check_batched_grad=True)
     with pytest.warns(UserWarning, match="double precision"):
         gradcheck(nbgrad.neg, leaf(2, dtype=np.float32), eps=1e-2)

@@ -13,6 +13,7 @@ from .._core import dtypes
 from .._core.devices import as_device
 from .._core.layout import Shape, contiguous, strided
 from .._core.storage import array_at
+from .._graph.tangents import is_dual
 from .._graph.tensor import Tensor, detached, empty, tensor_at
 from .basic import copy_without_history
 from .construction import recast
@@ -50,6 +51,8 @@ def __copy__(self: Tensor) -> Tensor:
 
 @method
 def __deepcopy__(self: Tensor, memo: dict[Any, Any]) -> Tensor:
+    if is_dual(self):
+        raise RuntimeError("deepcopy would drop a tangent. Use tensor.clone() to keep it.")
     if not is_leaf(self):
         raise RuntimeError(
             "Only Tensors created explicitly by the user (graph leaves) support the deepcopy "

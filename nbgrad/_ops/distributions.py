@@ -12,7 +12,8 @@ from .._core import dtypes
 from .._core.layout import Layout, broadcast_shape, check_broadcasts_to, contiguous
 from .._graph.nodes import Label
 from .._graph.record import record
-from .._graph.tensor import Tensor, as_tensor_argument
+from .._graph.tangents import is_dual
+from .._graph.tensor import Tensor, as_tensor_argument, detached
 from .._scalar import random
 from .._scalar.expr import Expr
 from .._scalar.op import cast
@@ -35,7 +36,8 @@ from .type_info import finfo
 def _fill(
     op: str, target: Tensor, kernel: Kernel, generator: Generator | None, *inputs: Operand
 ) -> Tensor:
-    update(op, kernel, (*draws(target._layout, generator), *inputs), target)
+    constants = [detached(each) if is_dual(each) else each for each in inputs]  # type: ignore[arg-type]
+    update(op, kernel, (*draws(target._layout, generator), *constants), target)
     return target
 
 

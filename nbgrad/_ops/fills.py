@@ -120,6 +120,11 @@ def check_fits(op: str, result: Layout, target: Tensor, shape: Shape | None = No
 def prepare_out(op: str, result: Layout, out: Tensor, inputs: Sequence[Any]) -> None:
     """Validate an `out=` argument, and give it the result's shape."""
     check_devices(result.device, as_tensor_argument(out, op, "out")._layout)
+    if is_dual(out) or (result.dtype.differentiable and any(map(is_dual, inputs))):
+        raise NotImplementedError(
+            f"{op}(): out=... has no forward mode, but one of the arguments has a tangent. Write "
+            f"out.copy_({op}(...))."
+        )
     if needs_grad(out) or (result.dtype.differentiable and any(map(needs_grad, inputs))):
         raise refused(
             op,

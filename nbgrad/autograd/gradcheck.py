@@ -16,6 +16,7 @@ from .._backend.launch import read, write
 from .._engine.entry import grad
 from .._graph.tensor import Tensor
 from .._ops.basic import from_host
+from .forward_ad import dual_level, make_dual, unpack_dual
 from .grad_mode import enable_grad
 
 __all__ = ["GradcheckError", "gradcheck", "gradgradcheck"]
@@ -24,7 +25,7 @@ Reals = NDArray[np.float64]
 
 
 class GradcheckError(RuntimeError):
-    """Backward disagrees with finite differences, or with itself."""
+    """A derivative disagrees with finite differences, or backward with itself."""
 
 
 def _as_tuple(values: Any) -> tuple[Any, ...]:
@@ -126,6 +127,17 @@ class _Comparison:
                 )
         return first
 
+    def push_forward(self, x: Tensor, direction: Reals) -> dict[int, Reals]:
+        """Each output's tangent as `x` moves along a direction."""
+        with dual_level():
+            dual = make_dual(x, from_host(_from_reals(direction, x), place=x.device))
+            outputs = _as_tuple(self.func(*[dual if each is x else each for each in self.inputs]))
+            tangents = {j: unpack_dual(outputs[j]).tangent for j in self.outputs}
+        return {
+            j: np.zeros(_count(self.outputs[j])) if tangent is None else _to_reals(tangent)
+            for j, tangent in tangents.items()
+        }
+
     def agree(self, analytical: Any, numerical: Any) -> Any:
         return np.isclose(analytical, numerical, self.rtol, self.atol)
 
@@ -141,33 +153,50 @@ class _Comparison:
                     return False
         return True
 
-    def check_jacobians(self) -> None:
+    def tangents_agree(self) -> bool:
+        """Compare forward mode along one random direction for each input."""
+        normal = np.random.default_rng(0).standard_normal
+        for x in self.varied.values():
+            direction = normal(_count(x))
+            tangents, changes = self.push_forward(x, direction), self.difference(x, direction)
+            if not all(self.agree(tangents[j], changes[j]).all() for j in self.outputs):
+                return False
+        return True
+
+    def check_jacobians(self, backward: bool, forward: bool) -> None:
         """Compare every derivative, and raise at the first Jacobian that differs."""
         rows = {
             j: [self.repeated_pull_back(j, unit) for unit in _unit_vectors(_count(y))]
             for j, y in self.outputs.items()
+            if backward
         }
         for k, x in self.varied.items():
             columns = [self.difference(x, unit) for unit in _unit_vectors(_count(x))]
+            tangents = [self.push_forward(x, unit) for unit in _unit_vectors(_count(x)) if forward]
             for j, y in self.outputs.items():
-                if not (columns and rows[j]):
+                if not (columns and _count(y)):
                     continue
                 numerical = np.array([column[j] for column in columns]).T
-                analytical = np.array([row[k] for row in rows[j]])
-                wrong = np.argwhere(~self.agree(analytical, numerical))
-                if len(wrong):
-                    row, column = wrong[0]
-                    raise GradcheckError(
-                        f"Jacobian mismatch for output {j} with respect to input {k}: "
-                        f"{len(wrong)} of {numerical.size} derivatives differ.\n"
-                        f"The derivative of {_describe(row, y)} of the output by "
-                        f"{_describe(column, x)} of the input is {numerical[row, column]:.8g} by "
-                        f"finite differences, but {analytical[row, column]:.8g} by backward.\n"
-                        + "The output does not require grad.\n"
-                        * (not y.requires_grad)
-                        + f"numerical (a row per output element):\n{numerical}\n"
-                        f"analytical:\n{analytical}"
-                    )
+                if backward:
+                    self.compare(j, k, numerical, np.array([row[k] for row in rows[j]]), False)
+                if forward:
+                    self.compare(j, k, numerical, np.array([each[j] for each in tangents]).T, True)
+
+    def compare(self, j: int, k: int, numerical: Reals, analytical: Reals, forward: bool) -> None:
+        """Raise if the Jacobians of output `j` by input `k` differ."""
+        wrong = np.argwhere(~self.agree(analytical, numerical))
+        if not len(wrong):
+            return
+        x, y, (row, column) = self.varied[k], self.outputs[j], wrong[0]
+        raise GradcheckError(
+            f"Jacobian {'computed with forward mode ' * forward}mismatch for output {j} with "
+            f"respect to input {k}: {len(wrong)} of {numerical.size} derivatives differ.\n"
+            f"The derivative of {_describe(row, y)} of the output by {_describe(column, x)} of "
+            f"the input is {numerical[row, column]:.8g} by finite differences, but "
+            f"{analytical[row, column]:.8g} by {'forward mode' if forward else 'backward'}.\n"
+            + "The output does not require grad.\n" * (not forward and not y.requires_grad)
+            + f"numerical (a row per output element):\n{numerical}\nanalytical:\n{analytical}"
+        )
 
 
 def _check_inputs(inputs: tuple[Any, ...]) -> None:
@@ -195,7 +224,7 @@ def _check_inputs(inputs: tuple[Any, ...]) -> None:
 def _refuse_modes(**modes: bool) -> None:
     for name, wanted in modes.items():
         if wanted:
-            raise NotImplementedError(f"{name}: only reverse mode, unbatched, can be checked")
+            raise NotImplementedError(f"{name}: batched derivatives cannot be checked")
 
 
 def gradcheck(
@@ -221,23 +250,27 @@ def gradcheck(
     Use double precision, away from points where `func` has no derivative. Return True, or raise
     a `GradcheckError` that names the first wrong derivative (return False without
     `raise_exception`). `fast_mode` compares one random projection of each Jacobian, and all of
-    it only if that differs.
+    it only if that differs. `check_forward_ad` checks forward mode too, or alone without
+    `check_backward_ad`.
 
     Gradient dtypes are always checked; `check_undefined_grad` and `masked` have no effect.
-    Asking for a forward-mode or batched check raises `NotImplementedError`.
+    Asking for a batched check raises `NotImplementedError`.
     """
     _refuse_modes(
         check_batched_grad=check_batched_grad,
         check_batched_forward_grad=check_batched_forward_grad,
-        check_forward_ad=check_forward_ad or not check_backward_ad,
     )
+    if not (check_forward_ad or check_backward_ad):
+        raise AssertionError("Expected at least one of check_forward_ad or check_backward_ad")
     arguments = _as_tuple(inputs)
     _check_inputs(arguments)
     try:
         with enable_grad():
             comparison = _Comparison(func, arguments, eps, atol, rtol, nondet_tol)
-            if not (fast_mode and comparison.projections_agree()):
-                comparison.check_jacobians()
+            backward = check_backward_ad and not (fast_mode and comparison.projections_agree())
+            forward = check_forward_ad and not (fast_mode and comparison.tangents_agree())
+            if backward or forward:
+                comparison.check_jacobians(backward, forward)
     except GradcheckError:
         if raise_exception:
             raise
@@ -275,8 +308,10 @@ def gradgradcheck(
 
     That function takes `inputs` and then `grad_outputs`, and errors number them so. There is one
     of `grad_outputs` for each output that requires grad; by default they are random.
+    `check_fwd_over_rev` checks forward mode through backward.
     """
-    _refuse_modes(check_fwd_over_rev=check_fwd_over_rev or not check_rev_over_rev)
+    if not (check_fwd_over_rev or check_rev_over_rev):
+        raise AssertionError("Expected at least one of check_fwd_over_rev or check_rev_over_rev")
     arguments = _as_tuple(inputs)
     _check_inputs(arguments)
 
@@ -304,5 +339,7 @@ def gradgradcheck(
         raise_exception=raise_exception,
         nondet_tol=nondet_tol,
         check_batched_grad=check_batched_grad,
+        check_forward_ad=check_fwd_over_rev,
+        check_backward_ad=check_rev_over_rev,
         fast_mode=fast_mode,
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from ..._check.saves import same_bytes
 from ..._core.errors import AutogradError, DeviceError
 from ..._core.layout import Layout
+from ..._core.state import local
 from ..._core.storage import array_at
 from ..._graph.history import edge_of
 from ..._graph.nodes import Edges, Freed, Label, Node, new_node
@@ -123,6 +125,13 @@ class FunctionNode(Node):
         if function._backward is None:
             raise mistakes.no_backward(function)
         self.started = run.started
+        if self.tangents and local.state.dual is not None and None in self.tangents.values():
+            warnings.warn(
+                f"{function.__name__} saved a tensor that is neither an input nor an output, so "
+                "forward mode treats it as a constant in backward. If it depends on an input, "
+                "return it from forward as well, or compute it in backward.",
+                stacklevel=4,
+            )
         grads = self._gradients(grad, owned and not run.create_graph)
         stand_ins = self._stand_ins(run.create_graph) if self.kept else None
         if stand_ins:

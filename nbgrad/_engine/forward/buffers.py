@@ -15,7 +15,7 @@ from ..._graph.nodes import Node
 from ..._graph.record import needs_grad
 from ..._graph.tangents import Mirror, mirror_of
 from ..._graph.tensor import Tensor
-from ..._ops.basic import clone, copy_as, expand_to, filled
+from ..._ops.basic import clone, copy_as, expand_to, filled, move_to
 from ..._ops.regions import write_region
 
 Result = TypeVar("Result")
@@ -40,6 +40,7 @@ def suspended(grad_enabled: bool | None = None) -> Iterator[None]:
 def give(result: Tensor, tangent: Tensor, fresh: bool = False) -> Tensor:
     """Give a new base a copy of a tangent, broadcast and cast; or itself, if it is `fresh`."""
     layout = result._layout
+    tangent = move_to(tangent, layout.device)  # a 0-d operand may be on the host
     if not layout.dense:
         write_through(result, Region(layout, 0), tangent, "copy_", False, lambda: None)
         return result

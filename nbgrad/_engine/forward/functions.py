@@ -99,13 +99,23 @@ def call_with_tangents(
             elif tangent is not None:
                 results[number] = give(result if result._layout.dense else clone(result), tangent)
         if node is not None:
-            saved = dict(zip(node.slots, forward.to_save, strict=True))
-            saved |= {position: tensor for tensor, position, _ in node.kept}
-            saved |= {position: results[number] for position, number in node.results.items()}
-            node.tangents = {k: kept for k, x in saved.items() if (kept := snapshot(tangent_of(x)))}
+            _keep_tangents(node, forward, inputs, results)
     if not isinstance(returned, tuple):
         return results[0]
     return getattr(type(returned), "_make", tuple)(results)
+
+
+def _keep_tangents(node: Any, forward: _Forward, inputs: Sequence[Any], results: list[Any]) -> None:
+    """Copy the tangents of what was saved. That of an intermediate is unknown, which None marks."""
+    saved = dict(zip(node.slots, forward.to_save, strict=True))
+    saved |= {position: tensor for tensor, position, _ in node.kept}
+    saved |= {position: results[number] for position, number in node.results.items()}
+    node.tangents = {}
+    for position, tensor in saved.items():
+        if (tangent := tangent_of(tensor)) is not None:
+            node.tangents[position] = snapshot(tangent)
+        elif forward.is_tracked(tensor) and not _among(tensor, [*inputs, *results]):
+            node.tangents[position] = None
 
 
 def _run_jvp(ctx: FunctionCtx, forward: _Forward, inputs: Sequence[Any], results: list[Any]) -> Any:
