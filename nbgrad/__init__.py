@@ -2,7 +2,7 @@
 
 import math as _math
 
-from . import _ops, autograd, cuda, nn, optim, special, testing
+from . import _ops, autograd, cuda, func, nn, optim, solvers, special, testing, utils
 from ._backend.cpu.threads import get_num_threads
 from ._core import dtypes as _dtypes
 from ._core.devices import device, get_default_device, set_default_device

@@ -99,6 +99,11 @@ enter("function", "Generator", Generator)
 enter("function", "default_generator", default_generator)
 
 
+def random_states() -> dict[Generator, tuple[int, int]]:
+    """Where every generator stands, as the arguments of `_restart`."""
+    return {each: (each._seed, each._offset) for each in list(_generators)}
+
+
 def reserve(generator: Generator | None, count: int) -> tuple[int, int]:
     """Read a `generator=` argument, and take a key and `count` positions from it."""
     if generator is None:

@@ -1,4 +1,4 @@
-"""What happens when a write hits a value that backward needs."""
+"""Looking at the graph, and choosing what a write to a value that it has saved does."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ from typing import Any
 
 from .._core.state import PRESERVE, checked_mode
 from .._graph.nodes import Node
+from ._drawing import Drawing, draw
 from .grad_mode import _Switch
 
-__all__ = ["Node", "allow_mutation_on_saved_tensors", "inplace_mode"]
+__all__ = ["Drawing", "Node", "allow_mutation_on_saved_tensors", "draw", "inplace_mode"]
 
 
 class inplace_mode(_Switch):

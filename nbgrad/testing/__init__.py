@@ -1,11 +1,12 @@
-"""Tools for testing code on tensors. `strategies` needs Hypothesis, and loads on first use."""
+"""Tools for testing code on tensors. `check_op` and `strategies` load Hypothesis on first use."""
 
 import importlib
 from types import ModuleType
 
 from .comparison import assert_close
+from .properties import check_op
 
-__all__ = ["assert_close"]
+__all__ = ["assert_close", "check_op"]
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -1,0 +1,200 @@
+"""One recorded call of a function, and the derivatives that can be taken from it.
+
+Each input is copied and differentiated at the copy's own node. So calls nest without confusing
+their inputs, even when those are one tensor, and the function may write to what it is given.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .._backend.launch import counter
+from .._core.layout import contiguous, row_major
+from .._core.state import local, next_order
+from .._engine.custom.node import FunctionNode
+from .._engine.entry import grad
+from .._graph import trees
+from .._graph.history import edge_of, set_base_edge
+from .._graph.nodes import Leaf, Node
+from .._graph.tangents import is_dual, mirror_of, tangent_of
+from .._graph.tensor import Tensor, detached, tensor_at
+from .._graph.walk import made_since
+from .._ops.basic import clone, computed, expand_to, filled
+from .._ops.joining import stack
+from .._ops.views import reshaped
+from .._scalar.expr import Expr
+from .._scalar.ops.logic import eq
+from .forward_ad import make_dual
+from .grad_mode import inference_mode, set_grad_enabled
+
+Found = list[Tensor | None]  # None where the outputs do not depend on the input
+
+
+def _is_at(position: Expr, chosen: Expr) -> Expr:
+    return eq(position, chosen)
+
+
+def unit_like(tensor: Tensor, position: int) -> Tensor:
+    """Zeros, with a one at a row-major position."""
+    layout = tensor._layout
+    places = counter(layout.shape, row_major(layout.shape))
+    return computed(_is_at, contiguous(layout.shape, layout.dtype, layout.device), places, position)
+
+
+def or_zeros(found: Sequence[Tensor | None], models: Sequence[Tensor]) -> list[Tensor]:
+    """`found`, with zeros like the corresponding model in place of None."""
+    return [
+        filled(model._layout.compact(), 0) if each is None else each
+        for each, model in zip(found, models, strict=True)
+    ]
+
+
+def block(parts: Sequence[Tensor | None], y: Tensor, x: Tensor, by_rows: bool) -> Tensor:
+    """The Jacobian of `y` by `x`, from all its rows or all its columns."""
+    model, shape = x if by_rows else y, (*y._layout.shape, *x._layout.shape)
+    if all(part is None for part in parts):
+        return filled(contiguous(shape, model.dtype, model.device), 0)
+    return reshaped(stack(or_zeros(parts, [model] * len(parts)), 0 if by_rows else -1), shape)
+
+
+def check_differentiable(op: str, inputs: Sequence[Any]) -> None:
+    """Refuse inputs that cannot have a derivative."""
+    for each in inputs:
+        if not isinstance(each, Tensor):
+            raise ValueError(
+                f"{op}(): cannot differentiate by a {type(each).__name__}: use a Tensor"
+            )
+        if not each._layout.dtype.differentiable:
+            raise RuntimeError(
+                f"{op}(): only Tensors of floating point and complex dtype can require gradients, "
+                f"but an input is {each.dtype}"
+            )
+
+
+def history_of(value: Any) -> list[Node]:
+    """The edges of a value and of its tangent, where they have any."""
+    parts = [value, mirror.buffer] if (mirror := mirror_of(value)) else [value]
+    return [edge for x in parts if isinstance(x, Tensor) and (edge := edge_of(x))]
+
+
+def constant(value: Any) -> Any:
+    """A value without history, in its tangent too."""
+    if not history_of(value):
+        return value
+    tangent = tangent_of(value) if is_dual(value) else None
+    return detached(value) if tangent is None else make_dual(detached(value), detached(tangent))
+
+
+def _variable(source: Tensor) -> Tensor:
+    """A copy that requires grad and is no leaf. It has the history of `source`, if that has any."""
+    copy = clone(source)
+    if copy._edge is None:
+        with inference_mode(False):
+            set_base_edge(copy, expand_to(detached(copy).requires_grad_(), copy.shape)._edge)
+    return copy
+
+
+def _pinned(tensor: Tensor) -> Tensor:
+    """An alias that keeps its place in the graph, whatever becomes of the tensor."""
+    return tensor_at(tensor._storage, tensor._layout, tensor._pointer, tensor._edge)
+
+
+class Tape:
+    """Records `call(*copies of the inputs)`, in any grad mode, and keeps its `result`.
+
+    Unless it is made with gradients on, nothing that comes from it has history.
+    """
+
+    def __init__(self, call: Callable[..., Any], inputs: Sequence[Tensor]) -> None:
+        self.connected, self.start = local.state.grad_enabled, next_order()
+        copies = [_variable(each) for each in inputs]
+        self.inputs = list(map(_pinned, copies))
+        with inference_mode(False):
+            self.result = call(*copies)
+
+    def reach_outside(self, values: Sequence[Any]) -> list[bool]:
+        """For each, whether it depends on something that requires grad, besides the copies."""
+        if not self.connected:
+            return [False] * len(values)
+        groups = list(map(history_of, values))
+        reaching: set[Node] = set()
+
+        def reaches(edges: Sequence[Node | None]) -> bool:
+            return any(e is not None and (e.order > self.start or e in reaching) for e in edges)
+
+        for node in reversed(list(made_since(self.start, itertools.chain(*groups)))):
+            # The leaves behind the copies, of this tape and those inside it, have no tensor left.
+            if reaches(node.edges) or (isinstance(node, Leaf) and node.tensor() is not None):
+                reaching.add(node)
+        return list(map(reaches, groups))
+
+    def released(self, tree: Any) -> Any:
+        """Values for the caller: each without history, unless something outside needs it."""
+        values = trees.leaves(tree)
+        pairs = zip(values, self.reach_outside(values), strict=True)
+        return trees.rebuilt(tree, (x if needed else constant(x) for x, needed in pairs))
+
+    def pull(
+        self,
+        outputs: Sequence[Tensor],
+        seeds: Sequence[Tensor | None],
+        create_graph: bool,
+        retain_graph: bool = True,
+    ) -> Found:
+        """The product of `seeds` and the Jacobian of `outputs`, for each input."""
+        return _pull(outputs, self.inputs, seeds, create_graph, retain_graph)
+
+    def pusher(self, outputs: Sequence[Tensor], create_graph: bool) -> Callable[..., Found]:
+        """A function from a vector per input to the product with the Jacobian, for each output.
+
+        `pull` is linear in its seeds, so its own derivative by them is the Jacobian's transpose.
+        """
+        live = [k for k, y in enumerate(outputs) if edge_of(y) is not None]
+        seeds = [filled(outputs[k]._layout.compact(), 1).requires_grad_() for k in live]
+        pulled = self.pull([outputs[k] for k in live], seeds, True)
+        seeds = list(map(_pinned, seeds))  # ends the leaves
+
+        def push(vectors: Sequence[Tensor | None]) -> Found:
+            pairs = [(g, v) for g, v in zip(pulled, vectors, strict=True) if v is not None]
+            found = _pull([g for g, _ in pairs], seeds, [v for _, v in pairs], create_graph, True)
+            return list(map(dict(zip(live, found, strict=True)).get, range(len(outputs))))
+
+        return push
+
+    def rows(self, y: Tensor, create_graph: bool) -> list[Found]:
+        """For each input, the gradient of each element of `y`."""
+        count = y._layout.numel if edge_of(y) is not None else 0
+        found = [self.pull([y], [unit_like(y, k)], create_graph) for k in range(count)]
+        return [[each[j] for each in found] for j in range(len(self.inputs))]
+
+    def jacobians(self, y: Tensor, create_graph: bool) -> list[Tensor]:
+        """The Jacobian of `y` by each input."""
+        rows = self.rows(y, create_graph)
+        with set_grad_enabled(create_graph):
+            return [block(parts, y, x, True) for parts, x in zip(rows, self.inputs, strict=True)]
+
+    def runs_user_code(self, y: Tensor) -> bool:
+        """Whether backward from `y` meets a `Function` or a hook, which may not be recordable."""
+        return any(map(_is_custom, made_since(self.start, [edge_of(y)])))
+
+
+def _is_custom(node: Node) -> bool:
+    return isinstance(node, FunctionNode) or bool(node.hooks and node.hooks.functions)
+
+
+def _pull(
+    outputs: Sequence[Tensor | None],
+    inputs: Sequence[Tensor],
+    seeds: Sequence[Tensor | None],
+    create_graph: bool,
+    retain_graph: bool,
+) -> Found:
+    pairs = zip(outputs, seeds, strict=True)
+    live = [(y, seed) for y, seed in pairs if y is not None and edge_of(y) is not None]
+    if not live or not inputs:
+        return [None] * len(inputs)
+    ys, given = zip(*live, strict=True)
+    with inference_mode(False):
+        return list(grad(ys, inputs, given, retain_graph, create_graph, allow_unused=True))

@@ -1,0 +1,184 @@
+"""The callables that SciPy's solvers take, on NumPy arrays, from one function on tensors.
+
+The function gets copies: the point and any NumPy arrays among `args` as tensors, and other `args`
+as they are. Results are new arrays. Asking for a value always runs the function. Asking for a
+derivative reuses the last run if the point and `args` are the same, so ask for the value again
+after changing anything else that the function reads.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ._backend.launch import read
+from ._graph import trees
+from ._graph.tensor import Tensor
+from ._ops.basic import from_host
+from ._ops.joining import stack
+from .autograd._tape import Tape, block, or_zeros, unit_like
+from .autograd.grad_mode import no_grad
+
+__all__ = ["Dynamics", "Objective", "Residuals"]
+
+
+def _array(tensor: Tensor) -> NDArray[Any]:
+    return np.array(read(tensor), np.complex128 if tensor.dtype.is_complex else np.float64)
+
+
+def _is_numeric(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind in "biufc"
+
+
+def _state(value: Any) -> Any:
+    """Something that is equal for equal arguments, and that later writes leave alone."""
+    if isinstance(value, Tensor) or _is_numeric(value):
+        values = read(value) if isinstance(value, Tensor) else value
+        return values.dtype, values.shape, values.tobytes()
+    return (type(value), value) if isinstance(value, int | float | complex | str) else id(value)
+
+
+class _Run:
+    """One call of the function."""
+
+    def __init__(self, function: Callable[..., Any], x: NDArray[Any], extras: Any) -> None:
+        self.extras = extras  # keeps the ids in its state from being reused
+        args, kwargs = trees.mapped(lambda a: from_host(a) if _is_numeric(a) else a, extras)
+
+        def call(point: Tensor) -> Tensor:
+            result = function(point, *args, **kwargs)
+            parts = result if isinstance(result, tuple | list) else [result]
+            if not any(isinstance(each, Tensor) for each in parts):
+                raise TypeError(
+                    "The function must return a Tensor, or a list of them, computed from its "
+                    f"argument; it returned {type(result).__name__}."
+                )
+            if isinstance(result, Tensor):
+                return result
+            return stack([y if isinstance(y, Tensor) else point.new_tensor(y) for y in parts])
+
+        with no_grad():
+            self.tape = Tape(call, [from_host(x)])
+        self.x, self.y = self.tape.inputs[0], self.tape.result
+        self.gradient: Tensor | None = None  # with history
+
+    def jacobian(self, y: Tensor) -> NDArray[Any]:
+        """As a matrix. For complex values, the function must be holomorphic."""
+        tape, x = self.tape, self.x
+        shape = y.numel(), x.numel()
+        with no_grad():
+            if shape[0] <= 2 * shape[1] or tape.runs_user_code(y):
+                return _array(tape.jacobians(y, False)[0]).conj().reshape(shape)
+            push = tape.pusher([y], False)  # a fit has many more rows than columns
+            columns = [push([unit_like(x, k)])[0] for k in range(shape[1])]
+            return _array(block(columns, y, x, False)).reshape(shape)
+
+
+class _Wrapper:
+    """Holds the function and its last run."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if not callable(function):
+            raise TypeError(
+                f"{type(self).__name__} needs a function, not {type(function).__name__}"
+            )
+        self.function = function
+        self._last: tuple[Any, _Run] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_last": None}  # for SciPy's workers
+
+    def _call(self, x: Tensor, /, *args: Any, **kwargs: Any) -> Any:
+        return self.function(x, *args, **kwargs)
+
+    def _run(self, x: ArrayLike, args: Sequence[Any], kwargs: Any, reuse: bool) -> _Run:
+        point = np.asarray(x)
+        if point.dtype.kind not in "fc":
+            point = point.astype(np.float64)
+        key = trees.mapped(_state, (point, args, kwargs))
+        last = self._last
+        if not reuse or last is None or last[0] != key:
+            last = self._last = None  # frees its graph first
+            last = self._last = key, _Run(self._call, point, (args, kwargs))
+        return last[1]
+
+
+class Objective(_Wrapper):
+    """A scalar `function(x, *args)`, for `minimize(f.fun, x0, jac=f.jac, hessp=f.hessp)`.
+
+    >>> f = nbgrad.solvers.Objective(lambda x: (x**2).sum())
+    >>> f.value_and_grad([1.0, 2.0])
+    (5.0, array([2., 4.]))
+    """
+
+    def _scalar(self, x: ArrayLike, args: Sequence[Any], reuse: bool) -> _Run:
+        run = self._run(x, args, {}, reuse)
+        if run.y.numel() != 1 or run.y.dtype.is_complex:
+            raise ValueError(
+                f"An objective must return one real number, not {run.y.dtype} of shape "
+                f"{list(run.y.shape)}."
+            )
+        return run
+
+    def _gradient(self, run: _Run, create_graph: bool) -> Tensor:
+        if run.gradient is not None:
+            return run.gradient
+        gradient = or_zeros(run.tape.pull([run.y], [None], create_graph), [run.x])[0]
+        run.gradient = gradient if create_graph else None
+        return gradient
+
+    def fun(self, x: ArrayLike, *args: Any) -> float:
+        """The value."""
+        return float(_array(self._scalar(x, args, False).y).item())
+
+    def jac(self, x: ArrayLike, *args: Any) -> NDArray[Any]:
+        """The gradient."""
+        return _array(self._gradient(self._scalar(x, args, True), False))
+
+    def value_and_grad(self, x: ArrayLike, *args: Any) -> tuple[float, NDArray[Any]]:
+        """Both, for `jac=True`."""
+        return self.fun(x, *args), self.jac(x, *args)
+
+    def hessp(self, x: ArrayLike, p: ArrayLike, *args: Any) -> NDArray[Any]:
+        """The Hessian times `p`."""
+        run = self._scalar(x, args, True)
+        vector = from_host(np.reshape(p, run.x.shape), run.x.dtype)
+        found = run.tape.pull([self._gradient(run, True)], [vector], False)
+        return _array(or_zeros(found, [run.x])[0])
+
+    def hess(self, x: ArrayLike, *args: Any) -> NDArray[Any]:
+        """The Hessian."""
+        run = self._scalar(x, args, True)
+        return run.jacobian(self._gradient(run, True))
+
+
+class Residuals(_Wrapper):
+    """A vector `function(x, *args, **kwargs)`, for `least_squares(r.fun, x0, r.jac)` or `root`."""
+
+    def fun(self, x: ArrayLike, /, *args: Any, **kwargs: Any) -> NDArray[Any]:
+        """The residuals, flattened."""
+        return _array(self._run(x, args, kwargs, False).y).reshape(-1)
+
+    def jac(self, x: ArrayLike, /, *args: Any, **kwargs: Any) -> NDArray[Any]:
+        """The Jacobian, with a row for each residual."""
+        run = self._run(x, args, kwargs, True)
+        return run.jacobian(run.y)
+
+
+class Dynamics(_Wrapper):
+    """A `function(t, y, *args)`, for `solve_ivp(d.fun, span, y0, jac=d.jac)`. `t` is a tensor."""
+
+    def _call(self, y: Tensor, t: Tensor, /, *args: Any) -> Any:  # type: ignore[override]
+        return self.function(t, y, *args)
+
+    def fun(self, t: float, y: ArrayLike, *args: Any) -> NDArray[Any]:
+        """The rate of change of `y`."""
+        return _array(self._run(y, (np.asarray(t, np.float64), *args), {}, False).y)
+
+    def jac(self, t: float, y: ArrayLike, *args: Any) -> NDArray[Any]:
+        """The Jacobian of that by `y`."""
+        run = self._run(y, (np.asarray(t, np.float64), *args), {}, True)
+        return run.jacobian(run.y)
