@@ -1,0 +1,303 @@
+"""Python's meaning for numbers and branches, as expressions that all elements compute."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any, NamedTuple
+
+from ..._core import dtypes
+from ..._core.dtypes import dtype
+from ..._core.errors import explain
+from ..._core.sites import Location
+from ..expr import OPS, Expr, constant
+from ..op import MASK, OPERAND, REQUIRED, SETTING, STATIC, ScalarOp, cast
+from ..ops.logic import where
+from ..ops.parts import conj_physical
+from .derivatives import guard, with_slopes
+from .limits import MAX_OPERATIONS, MAX_STEPS, SPLIT, Refusal, Stop
+from .sources import lines_of
+from .values import (
+    FALSE,
+    MIXED,
+    TRUE,
+    UNBOUND,
+    Partial,
+    Variables,
+    as_partial,
+    freeze,
+    is_number,
+    kind_of,
+    replace,
+    same_constant,
+    widest,
+)
+
+# The ops that keep bools as they are. To the others a bool is 0 or 1, as it is to Python.
+_LOGICAL = {"bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not", "maximum", "minimum"}
+_COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge"}  # no gradient gets through to guard against
+_DIVISIONS = {"floor_divide", "remainder", "fmod", "div"}
+
+
+class Path(NamedTuple):
+    """The elements that reached some point, and what they had there."""
+
+    live: Expr
+    value: Any
+
+
+@dataclass
+class Place:
+    """A line of a function that is being read."""
+
+    function: FunctionType
+    lineno: int
+
+    def locate(self) -> Location:
+        """The line, with its text."""
+        code = self.function.__code__
+        text = "".join(lines_of(self.function)[self.lineno - 1 : self.lineno]).strip()
+        return Location(code.co_name, code.co_filename, self.lineno, text[:200])
+
+
+def both(a: Expr, b: Expr) -> Expr:
+    """`a & b`, kept constant where it can be."""
+    return b if a is TRUE or b is FALSE else a if b is TRUE or a is FALSE else a & b
+
+
+def either(conditions: Sequence[Expr]) -> Expr:
+    """Whether any of them holds."""
+    return functools.reduce(lambda a, b: a | b, conditions)
+
+
+class Builder:
+    """The state of one reading of an op.
+
+    real: the dtype of floats. Integers are int64.
+    floating: whether the op was called with a float.
+    live: which elements get to the current line.
+    failures: for each message, the elements at which the function raises.
+    frozen: what has been taken from outside the function, which the op keeps for good.
+    """
+
+    def __init__(self, name: str, real: dtype, floating: bool, live: Expr = TRUE) -> None:
+        self.name, self.real, self.floating, self.live = name, real, floating, live
+        self.failures: dict[str, Expr] = {}
+        self.frozen: dict[Hashable, Any] = {}
+        self.places: list[Place] = []
+        self.last: Place | None = None  # where the latest call ended
+        self.failed = self.operations = self.steps = 0
+        self._guarded: set[tuple[Expr, Expr]] = set()
+        self._wholes: dict[Expr, Expr] = {}
+
+    def explain(self, headline: str, fix: str) -> str:
+        """A message that shows the current line, and the first and last calls that led to it."""
+        places = self.places[::-1]
+        shown = places if len(places) <= 4 else [*places[:3], places[-1]]
+        rows = [("from" if k else "in", each.locate()) for k, each in enumerate(shown)]
+        return explain(f"@elementwise {self.name}: {headline}.", rows, f"{fix}.")
+
+    def step(self) -> None:
+        """Count a piece of syntax."""
+        self.steps += 1
+        if self.steps > MAX_STEPS:
+            raise Refusal(f"reading it takes more than {MAX_STEPS} steps", SPLIT)
+
+    def _count_operation(self) -> None:
+        self.operations += 1
+        if self.operations > MAX_OPERATIONS:
+            raise Refusal(f"it has more than {MAX_OPERATIONS} operations", SPLIT)
+
+    def outside(self, owner: Any, name: Hashable, fetch: Callable[[], Any]) -> Any:
+        """A value from outside the function, as it was when the op first read it."""
+        key = (id(owner), name)
+        if key not in self.frozen:
+            self.frozen[key] = freeze(fetch()), owner  # the owner stays alive, so its id is unique
+        return self.frozen[key][0]
+
+    def dtype_of(self, kind: str) -> dtype:
+        """The dtype that numbers of a kind have here."""
+        if kind in "bi":
+            return dtypes.bool if kind == "b" else dtypes.int64
+        return self.real if kind == "f" else self.real.to_complex()
+
+    def convert(self, value: Any, kind: str) -> Expr:
+        """A number as an expression of a kind."""
+        to = self.dtype_of(kind)
+        if isinstance(value, Expr):
+            return cast(self._wholes.get(value, value) if to.differentiable else value, to)
+        limit = 2**63 if kind == "i" else 2**1023
+        if kind_of(value) == "i" and kind != "b" and not -limit <= value < limit:
+            raise Refusal(f"an integer constant does not fit in {to.name}", "write it as a float")
+        return constant(value, to)
+
+    def as_integer(self, whole: Expr) -> Expr:
+        """A rounded float as an int. Made a float again, it is exact even if huge or NaN."""
+        result = cast(whole, dtypes.int64)
+        if whole.kind == "f":
+            self._wholes[result] = whole
+        return result
+
+    def truth(self, value: Any) -> Any:
+        """`bool(value)`."""
+        if isinstance(value, Expr):
+            return cast(value, dtypes.bool) if value.value is None else bool(value.value)
+        if not (value is None or isinstance(value, (tuple, str, dict)) or callable(value)):
+            kind_of(value)
+        return bool(value)
+
+    def guarded(self, value: Expr) -> Expr:
+        """`value`, ready for use on the current path."""
+        plain = self.live is TRUE or not value.dtype.differentiable or value.value is not None
+        if plain or (self.live, value) in self._guarded:
+            return value
+        return guard.trace(value.dtype, {"condition": self.live, "x": value})
+
+    def apply(self, op: ScalarOp | str, *args: Any, **kwargs: Any) -> Expr:
+        """Call an op of the table."""
+        op = OPS[op] if isinstance(op, str) else op
+        self._count_operation()
+        given = dict(zip(op.names, op.defaults, strict=True))
+        given.update(zip(op.names, args, strict=False), **kwargs)
+        positional = sum(not p.keyword_only for p in op.parameters)
+        extra = len(args) > positional or len(given) > len(op.names)
+        if extra or any(each is REQUIRED for each in given.values()):
+            raise Refusal(f"{op.name} takes ({', '.join(op.names)})", "pass just those")
+        try:
+            result = self._trace(op, given)
+        except (RuntimeError, TypeError) as error:
+            if isinstance(error, RecursionError):
+                raise
+            raise Refusal(str(error).rstrip("."), "convert or change the arguments") from None
+        if result.kind in "bi":
+            while result.expansion is not None:  # sheds a refusal, which `_trace` has taken over
+                result = result.expansion
+        result = cast(result, self.dtype_of(result.kind))
+        self._guarded.add((self.live, result))
+        return result
+
+    def _trace(self, op: ScalarOp, given: dict[str, Any]) -> Expr:
+        numbers = [
+            given[p.name]
+            for p in op.parameters
+            if p.role in (OPERAND, SETTING) and given[p.name] is not p.default
+        ]
+        kind = widest(*numbers)
+        if kind == "b" and op.name not in _LOGICAL:
+            kind = "i"
+        if kind == "i" and "i" not in op.kinds:
+            kind = "f"
+        kind = op.compute_dtype(self.dtype_of(kind), given).kind
+        settings = {p.name: given[p.name] for p in op.parameters if p.role == SETTING}
+        if op.check and not any(isinstance(each, Expr) for each in settings.values()):
+            op.check(**settings)
+        if kind == "i" and op.name in _DIVISIONS:
+            zero = self.convert(given["y"], kind) == 0
+            self.fail(zero, "ZeroDivisionError: integer division or modulo by zero")
+            given["y"] = given["y"] if zero is FALSE else self.merge(zero, 1, given["y"])
+        for name, role, *_ in op.parameters:
+            value = given[name]
+            if role == STATIC and isinstance(value, Expr):
+                raise Refusal(f"{op.name}'s `{name}` depends on the data", "make it a constant")
+            if role != STATIC and value is not None:
+                value = self.convert(value, "b" if role == MASK else kind)
+                given[name] = value if op.name in _COMPARISONS else self.guarded(value)
+        result = op.trace(self.dtype_of(kind), given)
+        return self._with_refusals(op, result) if result.op is op else result
+
+    def _with_refusals(self, op: ScalarOp, result: Expr) -> Expr:
+        """An op's result, with this line in the error for any derivative that it lacks."""
+        args = result.args
+        varying = [
+            k for k, each in enumerate(args) if isinstance(each, Expr) and each.value is None
+        ]
+        messages = {
+            k: self.explain(
+                f"there is no derivative of {op.name} by `{op.names[k]}`",
+                "detach that argument, or give `derivative=` to @elementwise",
+            )
+            for k in varying
+            if k not in op.rules and args[k].dtype.differentiable
+        }
+
+        def slope(position: int) -> Expr:
+            if (k := varying[position]) in messages:
+                raise NotImplementedError(messages[k])
+            return conj_physical(op.gradient(k, constant(1, result.dtype), args, result))
+
+        return with_slopes(result, [args[k] for k in varying], slope) if messages else result
+
+    def fail(self, condition: Expr, error: str) -> None:
+        """Make the op raise if `condition` holds for a live element."""
+        if condition is FALSE:
+            return
+        message = self.explain(
+            error, "keep such elements out of the call, or handle them in an `if`"
+        )
+        self.add_failure(message, both(self.live, condition))
+        if condition is TRUE:
+            raise Stop
+        self.live = both(self.live, ~condition)
+
+    def add_failure(self, message: str, elements: Expr) -> None:
+        """Make the op raise if there are any such elements."""
+        self.failed += 1
+        known = self.failures.get(message)
+        self.failures[message] = elements if known is None else known | elements
+
+    def choose(self, test: Any, yes: Callable[[], Any], no: Callable[[], Any]) -> Any:
+        """`yes() if test else no()`."""
+        condition = self.truth(test)
+        if isinstance(condition, bool):
+            return yes() if condition else no()
+        before, paths, intact = self.live, [], True
+        for taken, action in ((condition, yes), (~condition, no)):
+            entered = self.live = both(before, taken)
+            try:
+                value = action()
+            except Stop:
+                continue
+            paths.append(Path(self.live, value))
+            intact = intact and self.live is entered
+        if len(paths) < 2:
+            return self.join(paths)
+        self.live = before if intact else either([each.live for each in paths])
+        return self.merge(condition, paths[0].value, paths[1].value)
+
+    def join(self, paths: Sequence[Path], whole: Expr | None = None) -> Any:
+        """Go on from several paths at once. `whole` is their union, if that is known."""
+        if not paths:
+            raise Stop
+        self.live = either([each.live for each in paths]) if whole is None else whole
+        value = paths[-1].value
+        for each in reversed(paths[:-1]):
+            value = self.merge(each.live, each.value, value)
+        return value
+
+    def merge(self, condition: Expr, a: Any, b: Any) -> Any:
+        """The value that is `a` where `condition` holds, and `b` elsewhere."""
+        if same_constant(a, b):
+            return a
+        if any(each is UNBOUND or isinstance(each, Partial) for each in (a, b)):
+            a, b = as_partial(a), as_partial(b)
+            first, second = (
+                replace(other.value, lambda _: False) if own.value is UNBOUND else own.value
+                for own, other in ((a, b), (b, a))
+            )
+            bound = self.merge(condition, a.bound, b.bound)
+            return Partial(bound, self.merge(condition, first, second))
+        if is_number(a) and is_number(b):
+            self._count_operation()
+            kind = widest(a, b)
+            return where(condition, self.convert(a, kind), self.convert(b, kind))
+        if isinstance(a, tuple) and type(a) is type(b) and len(a) == len(b):
+            items = [self.merge(condition, *pair) for pair in zip(a, b, strict=True)]
+            return getattr(a, "_make", type(a))(items)
+        if isinstance(a, Variables) and isinstance(b, Variables):
+            names = {**a, **b}
+            return Variables(
+                {k: self.merge(condition, a.get(k, UNBOUND), b.get(k, UNBOUND)) for k in names}
+            )
+        return MIXED

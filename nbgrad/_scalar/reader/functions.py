@@ -1,0 +1,242 @@
+"""Calls of users' functions, and the `ScalarOp` that one of them becomes."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import math
+from collections.abc import Callable, Hashable, Sequence
+from types import FunctionType, MethodType
+from typing import Any
+
+from ..._core import dtypes
+from ..._core.dtypes import dtype
+from ..expr import Expr, refuse
+from ..op import OPERAND, REQUIRED, STATIC, Parameter, ScalarOp, cast
+from ..ops.logic import where
+from . import library
+from .builder import Builder, Place
+from .derivatives import with_slopes
+from .limits import MAX_DEPTH, SPLIT, Refusal, Stop
+from .sources import tree_of
+from .statements import Interpreter
+from .tracing import trace
+from .values import MIXED, Variables, describe, freeze, is_number, kind_of, leaves, replace, widest
+
+_LIBRARIES = {"nbgrad", "numpy", "scipy", "torch", "random"}  # whose Python is not scalar code
+_OMITTED = object()  # stands for a default, which may be unhashable or equal to an argument
+_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+
+
+def plain(function: Any) -> Any:
+    """The Python function behind one that Numba compiles; anything else as it is."""
+    if type(function).__module__.startswith("numba"):
+        return getattr(getattr(function, "_dispatcher", function), "py_func", function)
+    return function
+
+
+def call(b: Builder, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """The value of any call in a scalar function."""
+    if isinstance(function, library.Method):
+        return library.table_op(function[0])(b, function[1], *args, **kwargs)
+    if library.is_known(function):
+        return library.call(b, function, *args, **kwargs)
+    function = plain(function)
+    if isinstance(function, functools.partial):
+        named = {key: freeze(each) for key, each in function.keywords.items()}
+        return call(b, function.func, *freeze(function.args), *args, **named | kwargs)
+    if isinstance(function, MethodType):
+        return call(b, function.__func__, function.__self__, *args, **kwargs)
+    package = str(getattr(function, "__module__", "")).partition(".")[0]
+    if isinstance(function, FunctionType) and package not in _LIBRARIES:
+        return _inline(b, function, args, kwargs)
+    name = getattr(function, "__name__", None)
+    raise Refusal(
+        f"{f'`{name}`' if name else describe(function)} cannot be called in a kernel",
+        "call it outside the op and pass the result in, or use an autograd.Function",
+    )
+
+
+def _bind(signature: inspect.Signature, args: Any, kwargs: Any) -> inspect.BoundArguments:
+    try:
+        return signature.bind(*args, **kwargs)
+    except TypeError as error:
+        raise Refusal(f"the arguments do not fit {signature}: {error}", "make them match") from None
+
+
+def _default(b: Builder, owner: Any, parameter: inspect.Parameter) -> Any:
+    return b.outside(owner, (parameter.name,), lambda: parameter.default)
+
+
+def _inline(b: Builder, function: FunctionType, args: Any, kwargs: Any) -> Any:
+    if len(b.places) >= MAX_DEPTH:
+        raise Refusal(f"calls nest more than {MAX_DEPTH} deep", "turn the recursion into a loop")
+    bound = _bind(inspect.signature(function, follow_wrapped=False), args, kwargs)
+    for name, each in bound.signature.parameters.items():
+        if name not in bound.arguments and each.default is not REQUIRED:
+            bound.arguments[name] = _default(b, function, each)
+    bound.apply_defaults()
+    b.places.append(Place(function, function.__code__.co_firstlineno))
+    if function.__code__.co_flags & _SUSPENDS:
+        raise Refusal("a generator or coroutine is not supported", "return one number")
+    tree = tree_of(function)
+    try:
+        if tree is None:
+            value = trace(b, function, bound.args, bound.kwargs, call)
+        else:
+            value = Interpreter(b, function, Variables(bound.arguments), call).run(tree)
+    except Stop:
+        b.places.pop()
+        raise
+    b.last = b.places.pop()  # a refusal leaves the places as they are, for its message
+    return value
+
+
+def _number(b: Builder, value: Any) -> Any:
+    """The result of an op or of a derivative, which has just returned."""
+    if is_number(value):
+        return value
+    b.places += [b.last] if b.last else []
+    if value is MIXED or value is None:
+        raise Refusal("some path returns no number", "end every path with `return <number>`")
+    raise Refusal(f"it returns {describe(value)}", "return one number, and make an op for each")
+
+
+def _read(b: Builder, action: Callable[[], Any]) -> Any:
+    """Do some reading, and turn a refusal into the error that users see."""
+    try:
+        return action()
+    except Refusal as refusal:
+        message = b.explain(refusal.reason, refusal.fix)
+    except RecursionError:
+        message = b.explain("its code nests too deeply", SPLIT)
+    except Stop:
+        raise RuntimeError(next(iter(b.failures))) from None
+    raise NotImplementedError(message)
+
+
+class Definition:
+    """A scalar function, the derivatives given for it, and the outside values that it has read.
+
+    `derivative` is a function that returns all the partial derivatives, or a function or None for
+    each of the leading parameters.
+    """
+
+    def __init__(self, function: Any, derivative: Any = None) -> None:
+        self.function, self.derivative = plain(function), derivative
+        self.name = str(getattr(function, "__name__", "function")).strip("<>")
+        self.signature = inspect.signature(self.function)
+        self.frozen: dict[Hashable, Any] = {}
+
+    def __call__(self, b: Builder, /, *args: Any, **kwargs: Any) -> Any:
+        """The value of a call, from the op itself or from another function."""
+        bound = _bind(self.signature, args, kwargs)
+        bound.apply_defaults()
+        outer, b.frozen = b.frozen, dict(self.frozen)
+        try:
+            for name, each in self.signature.parameters.items():
+                if bound.arguments[name] is each.default:
+                    bound.arguments[name] = _default(b, self, each)
+            value = self._evaluate(b, bound)
+            self.frozen |= b.frozen  # not after a refusal, so that its cause can be mended
+        finally:
+            b.frozen = outer
+        return value
+
+    def _evaluate(self, b: Builder, bound: inspect.BoundArguments) -> Any:
+        if self.derivative is None:
+            return call(b, self.function, *bound.args, **bound.kwargs)
+        live, given = b.live, bound.arguments
+        given.update(replace(dict(given), b.guarded))
+        value = _number(b, call(b, self.function, *bound.args, **bound.kwargs))
+        # A step function may return integers, and still be given a slope.
+        value = b.convert(value, widest(value, 0.0 if b.floating else False))
+        inputs = [(k, each) for k, each in enumerate(given.values()) if isinstance(each, Expr)]
+        if len(inputs) != len(leaves(given)):
+            raise Refusal(f"{self.name} takes numbers, not tuples of them", "unpack the tuple")
+        real, floating, name = b.real, b.floating, b.name
+
+        def slope(position: int) -> Expr:
+            own = Builder(name, real, floating, live)
+            own.frozen = dict(self.frozen)
+            result: Expr = _read(own, lambda: self._slope(own, inputs[position][0], bound, value))
+            self.frozen |= own.frozen
+            return result
+
+        return with_slopes(value, [*(each for _, each in inputs), live], slope)
+
+    def _slope(self, b: Builder, position: int, bound: inspect.BoundArguments, value: Expr) -> Expr:
+        each_own = isinstance(self.derivative, Sequence)
+        slopes = self.derivative
+        if not each_own:
+            slopes = call(b, self.derivative, *bound.args, **bound.kwargs)
+            slopes = slopes if isinstance(slopes, tuple) else (slopes,)
+        found = slopes[position] if position < len(slopes) else None
+        if found is None:
+            if isinstance(self.function, FunctionType):
+                b.places.append(Place(self.function, self.function.__code__.co_firstlineno))
+            raise Refusal(
+                f"no derivative of {self.name} by `{list(bound.arguments)[position]}` was given",
+                "give one for each argument, in order, or detach that argument",
+            )
+        found = _number(b, call(b, found, *bound.args, **bound.kwargs) if each_own else found)
+        result = b.convert(found, widest(found, value))
+        for elements in b.failures.values():  # backward has no pass in which to raise
+            result = where(elements, math.nan, result)
+        return result
+
+
+class _OwnParameter(Parameter):
+    @property
+    def public(self) -> str:
+        """The name that the user gave it."""
+        return self.name
+
+
+def _parameter(declared: inspect.Parameter) -> Parameter:
+    role, annotation = (STATIC, "str") if isinstance(declared.default, str) else (OPERAND, "Expr")
+    annotation += " | None" * (declared.default is None)
+    default = REQUIRED if declared.default is REQUIRED else _OMITTED
+    keyword_only = declared.kind is declared.KEYWORD_ONLY
+    return _OwnParameter(declared.name, role, default, keyword_only, annotation)
+
+
+class UserOp(ScalarOp):
+    """The op of a `Definition`, outside the table.
+
+    Unlike a built-in op's, its integer and bool operands keep their kind beside floats.
+    """
+
+    def __init__(self, definition: Definition) -> None:
+        def body() -> Expr:
+            raise AssertionError("`trace` reads the definition instead")
+
+        body.__name__ = definition.name
+        super().__init__(body)
+        self.definition = definition
+        self.parameters = list(map(_parameter, definition.signature.parameters.values()))
+        self.names = [p.name for p in self.parameters]
+        self.defaults = tuple(p.default for p in self.parameters)
+
+    def trace(self, compute: dtype, given: dict[str, Any]) -> Expr:
+        floating = compute.differentiable
+        b = Builder(
+            self.name, compute.to_real() if floating else dtypes.get_default_dtype(), floating
+        )
+
+        def read() -> Expr:
+            values = replace(dict(given), lambda each: b.convert(each, each.kind))
+            for name, each in self.definition.signature.parameters.items():
+                values[name] = each.default if values[name] is _OMITTED else values[name]
+            args = [values[p.name] for p in self.parameters if not p.keyword_only]
+            kwargs = {p.name: values[p.name] for p in self.parameters if p.keyword_only}
+            value = _number(b, self.definition(b, *args, **kwargs))
+            kind = kind_of(value)
+            if kind == "i" and compute.kind == "i":
+                return cast(b.convert(value, kind), compute)
+            return b.convert(value, "f" if kind == "i" and floating else kind)
+
+        result: Expr = _read(b, read)
+        for message, elements in b.failures.items():
+            result = refuse(elements, message, result)
+        return result

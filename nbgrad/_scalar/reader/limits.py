@@ -1,0 +1,25 @@
+"""How much the reader takes on, and how it declines."""
+
+from __future__ import annotations
+
+UNROLLED_TRIPS, UNROLLED_OPERATIONS = 128, 512  # a constant loop beyond either stays a loop
+MAX_OPERATIONS = 2000  # in one op, after unrolling and inlining
+MAX_STEPS = 100_000  # pieces of syntax visited, those that give constants included
+MAX_DEPTH = 32  # calls inside calls
+MAX_ITEMS = 1024  # in a constant sequence
+MAX_PATHS = 64  # through a function that has no source
+
+SPLIT = "split it into smaller ops, or put the repeated part in a `while` loop"
+USE_FUNCTION = "write it with scalar arithmetic, or use an autograd.Function"
+
+
+class Refusal(Exception):
+    """The code at the current line cannot be read. The builder adds the line."""
+
+    def __init__(self, reason: str, fix: str = USE_FUNCTION) -> None:
+        super().__init__(reason)
+        self.reason, self.fix = reason, fix
+
+
+class Stop(Exception):
+    """No element gets past this point: each has returned, left the loop or failed."""

@@ -1,0 +1,86 @@
+"""Find the syntax tree of a function, and make sure that it is the code that Python loaded."""
+
+from __future__ import annotations
+
+import ast
+import dis
+import functools
+import linecache
+import warnings
+from types import CodeType, FunctionType
+from typing import Any
+
+Tree = ast.FunctionDef | ast.Lambda
+
+# How a call is compiled depends on the imports around it, which moves every later offset.
+_INCIDENTAL = {"PUSH_NULL", "EXTENDED_ARG", "NOP", "RESUME"}
+
+
+def lines_of(function: FunctionType) -> list[str]:
+    """The text of a function's file, or nothing."""
+    code = function.__code__
+    lines = linecache.getlines(code.co_filename, function.__globals__)
+    if not lines and hasattr(linecache, "_getlines_from_code"):  # the REPL, from Python 3.13.3
+        return list(linecache._getlines_from_code(code))
+    return lines
+
+
+def _fingerprint(code: CodeType) -> list[Any]:
+    kept = [each for each in dis.get_instructions(code) if each.opname not in _INCIDENTAL]
+    found: list[Any] = [code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]]
+    for each in kept:
+        value = each.argval
+        if each.opcode in dis.hasjrel or each.opcode in dis.hasjabs:
+            value = sum(other.offset < value for other in kept)
+        elif isinstance(value, CodeType):
+            value = _fingerprint(value)
+        elif isinstance(value, frozenset):
+            value = sorted(map(repr, value))
+        found.append((each.opname.replace("LOAD_METHOD", "LOAD_ATTR"), repr(value)))
+    return found
+
+
+def _compiles_to(tree: Tree, code: CodeType) -> bool:
+    module: Any = ast.parse(f"def outer({', '.join(code.co_freevars)}): pass")
+    statement = ast.copy_location(ast.Expr(tree), tree) if isinstance(tree, ast.Lambda) else tree
+    module.body[0].body = [statement]
+    try:
+        found = compile(module, "", "exec", dont_inherit=True)
+    except SyntaxError:
+        return False
+    for _ in range(2):
+        found = [each for each in found.co_consts if isinstance(each, CodeType)][-1]
+    return _fingerprint(found) == _fingerprint(code)
+
+
+@functools.lru_cache(16)
+def _functions_in(text: str) -> dict[int, list[Tree]]:
+    """The functions of a file, by the line on which Python says that they start."""
+    found: dict[int, list[Tree]] = {}
+    for tree in ast.walk(ast.parse(text)):
+        if isinstance(tree, Tree):
+            first = min(each.lineno for each in [tree, *getattr(tree, "decorator_list", [])])
+            found.setdefault(first, []).append(tree)
+    return found
+
+
+@functools.lru_cache(256)
+def _find(code: CodeType, text: str) -> Tree | None:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Python gave them when it loaded the file
+        try:
+            trees = _functions_in(text).get(code.co_firstlineno, [])
+        except (SyntaxError, ValueError):
+            return None
+        if any(name.startswith("@py") for name in code.co_names):  # pytest rewrote its asserts
+            return next((each for each in trees if getattr(each, "name", "") == code.co_name), None)
+        return next((each for each in trees if _compiles_to(each, code)), None)
+
+
+def tree_of(function: FunctionType) -> Tree | None:
+    """A function's syntax, or None if its source is gone or has been edited since."""
+    found = _find(function.__code__, "".join(lines_of(function)))
+    if found is None:  # the cached text may be older than a reloaded module
+        linecache.checkcache(function.__code__.co_filename)
+        found = _find(function.__code__, "".join(lines_of(function)))
+    return found

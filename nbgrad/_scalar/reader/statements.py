@@ -1,0 +1,312 @@
+"""Read Python's statements. Loops are unrolled if they are short and constant."""
+
+from __future__ import annotations
+
+import ast
+import itertools
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NoReturn
+
+from ..._core import dtypes
+from ..expr import Expr
+from ..loop import Loop
+from ..ops.logic import where
+from . import library
+from .builder import Builder, Path, either
+from .derivatives import loop_variable, run_loop
+from .library import Span, items_of
+from .limits import MAX_OPERATIONS, UNROLLED_OPERATIONS, UNROLLED_TRIPS, Refusal, Stop
+from .sources import Tree
+from .syntax import Evaluator, attribute, import_module
+from .values import FALSE, TRUE, Variables, align, leaves, replace, same_form
+
+
+@dataclass
+class _Exits:
+    """The ways out of a loop: by its test, by `break`, and to its next trip."""
+
+    finished: list[Path] = field(default_factory=list)
+    broken: list[Path] = field(default_factory=list)
+    continued: list[Path] = field(default_factory=list)
+
+
+class Interpreter(Evaluator):
+    """Reads one call of a function."""
+
+    returns: list[Path]
+    exits: _Exits
+
+    def run(self, tree: Tree) -> Any:
+        """The function's result."""
+        if isinstance(tree, ast.Lambda):
+            return self.read(tree.body)
+        self.returns, self.exits = [], _Exits()
+        entered, failed = self.b.live, self.b.failed
+        try:
+            self.block(tree.body)
+            self.returns.append(Path(self.b.live, None))
+        except Stop:
+            pass
+        self.place.lineno = tree.body[-1].lineno
+        return self.b.join(self.returns, entered if failed == self.b.failed else None)
+
+    def block(self, statements: Sequence[ast.stmt]) -> None:
+        """Read statements in turn."""
+        for each in statements:
+            self.read(each)
+
+    def _leave(self, paths: list[Path], value: Any) -> NoReturn:
+        paths.append(Path(self.b.live, value))
+        raise Stop
+
+    def _read_Pass(self, tree: ast.Pass) -> None:
+        pass
+
+    def _read_Expr(self, tree: ast.Expr) -> None:
+        self.read(tree.value)
+
+    def _read_Assign(self, tree: ast.Assign) -> None:
+        value = self.read(tree.value)
+        for target in tree.targets:
+            self.assign(target, value)
+
+    def _read_AnnAssign(self, tree: ast.AnnAssign) -> None:
+        if tree.value:
+            self.assign(tree.target, self.read(tree.value))
+
+    def _read_AugAssign(self, tree: ast.AugAssign) -> None:
+        old = self.read(tree.target)
+        self.assign(tree.target, self.operate(tree.op, old, self.read(tree.value)))
+
+    def _read_Import(self, tree: ast.Import) -> None:
+        for each in tree.names:
+            module, top = import_module(each.name), each.name.partition(".")[0]
+            self.variables[each.asname or top] = module if each.asname else import_module(top)
+
+    def _read_ImportFrom(self, tree: ast.ImportFrom) -> None:
+        module = import_module("." * tree.level + (tree.module or ""))
+        for each in tree.names:
+            self.variables[each.asname or each.name] = attribute(self.b, module, each.name)
+
+    def _read_Return(self, tree: ast.Return) -> None:
+        value = tree.value and self.read(tree.value)
+        self._leave(self.returns, value)
+
+    def _read_Break(self, tree: ast.Break) -> None:
+        self._leave(self.exits.broken, self.variables)
+
+    def _read_Continue(self, tree: ast.Continue) -> None:
+        self._leave(self.exits.continued, self.variables)
+
+    def _read_Raise(self, tree: ast.Raise) -> None:
+        self.b.fail(TRUE, f"an element reached `{ast.unparse(tree)}`")
+
+    def _read_Assert(self, tree: ast.Assert) -> None:
+        wrong = self.b.convert(self.negate(self.read(tree.test)), "b")
+        self.b.fail(wrong, f"an element failed `{ast.unparse(tree)}`")
+
+    def _read_If(self, tree: ast.If) -> None:
+        test = self.read(tree.test)
+        self.choose(test, lambda: self.block(tree.body), lambda: self.block(tree.orelse))
+
+    def _read_While(self, tree: ast.While) -> None:
+        def head() -> None:
+            self._finish_unless(self.read(tree.test))
+
+        def trips() -> None:
+            if not self._unroll(tree, [head] * (UNROLLED_TRIPS + 1), optional=True):
+                self._repeat(tree, head)
+
+        self._loop(tree, trips)
+
+    def _read_For(self, tree: ast.For) -> None:
+        sequence = self.read(tree.iter)
+        counter = f"range at {tree.lineno}:{tree.col_offset}"
+
+        def unroll(optional: bool) -> bool:
+            heads = [partial(self.assign, tree.target, each) for each in items_of(sequence)]
+            return self._unroll(tree, [*heads, partial(self._finish_unless, False)], optional)
+
+        def trips() -> None:
+            if not isinstance(sequence, (range, Span)):
+                unroll(False)
+            elif isinstance(sequence, Span):
+                self._count(tree, counter, sequence)
+            elif sequence[UNROLLED_TRIPS:] or not unroll(True):
+                self._count(tree, counter, Span((sequence.start, sequence.stop, sequence.step)))
+
+        if isinstance(sequence, Span):
+            zero = self.b.convert(sequence[2], "i") == 0
+            self.b.fail(zero, "ValueError: range() arg 3 must not be zero")
+        self._loop(tree, trips)
+        self.variables.pop(counter, None)
+
+    def _count(self, tree: ast.For, counter: str, span: Span) -> None:
+        """Read a loop over a range, keeping what is left of it in the variable `counter`."""
+        call = partial(library.call, self.b)
+
+        def head() -> None:
+            now, stop, step = self.variables[counter]
+            below, above = call(operator.lt, now, stop), call(operator.gt, now, stop)
+            self._finish_unless(library.select(self.b, call(operator.gt, step, 0), below, above))
+            self.assign(tree.target, now)
+            self.variables[counter] = Span((call(operator.add, now, step), stop, step))
+
+        self.variables[counter] = span
+        self._repeat(tree, head)
+
+    def _finish_unless(self, test: Any) -> None:
+        self.choose(test, lambda: None, lambda: self._leave(self.exits.finished, self.variables))
+
+    def _escapes(self) -> int:
+        """A count that grows when some elements return or fail."""
+        return len(self.returns) + self.b.failed
+
+    def _checkpoint(self) -> Callable[[], None]:
+        """A function that undoes all that is read after now, inside the current loop."""
+        b, variables, returns = self.b, Variables(self.variables), list(self.returns)
+        failures, state = dict(b.failures), (b.live, b.failed, b.operations)
+
+        def restore() -> None:
+            self.variables, self.returns, self.exits = Variables(variables), list(returns), _Exits()
+            b.failures, (b.live, b.failed, b.operations) = dict(failures), state
+
+        return restore
+
+    def _loop(self, tree: ast.For | ast.While, trips: Callable[[], None]) -> None:
+        """Read a loop's trips, which fill `exits`, and then its `else`."""
+        outer, self.exits = self.exits, _Exits()
+        entered, escapes = self.b.live, self._escapes()
+        trips()
+        exits, self.exits = self.exits, outer
+        whole = entered if escapes == self._escapes() and not tree.orelse else None
+        paths = exits.finished
+        if tree.orelse:
+            try:
+                self.variables = Variables(self.b.join(paths))
+                self.block(tree.orelse)
+                paths = [Path(self.b.live, self.variables)]
+            except Stop:
+                paths = []
+        self.variables = Variables(self.b.join(exits.broken + paths, whole))
+
+    def _trip(self, tree: ast.For | ast.While, head: Callable[[], None]) -> None:
+        """Go once round a loop. It raises `Stop` if no element goes round again."""
+        exits, entered = self.exits, self.b.live
+        exits.continued = []
+        gone = self._escapes() + len(exits.finished + exits.broken)
+        try:
+            self.place.lineno = tree.lineno
+            head()
+            self.block(tree.body)
+            exits.continued.append(Path(self.b.live, self.variables))
+        except Stop:
+            pass
+        self.place.lineno = tree.lineno
+        intact = gone == self._escapes() + len(exits.finished + exits.broken)
+        self.variables = Variables(self.b.join(exits.continued, entered if intact else None))
+
+    def _unroll(
+        self, tree: ast.For | ast.While, heads: Sequence[Callable[[], None]], optional: bool
+    ) -> bool:
+        """Read a trip for each head. If it is `optional` and does not pay, undo it and say so."""
+        b, restore = self.b, self._checkpoint()
+        entered, budget = b.live, min(b.operations + UNROLLED_OPERATIONS, MAX_OPERATIONS // 2)
+        for head in heads:
+            try:
+                self._trip(tree, head)
+            except Stop:
+                return True
+            open_ended = isinstance(tree, ast.While) and b.live is not entered
+            if optional and (open_ended or b.operations > budget):
+                break
+        restore()
+        return False
+
+    def _repeat(self, tree: ast.For | ast.While, head: Callable[[], None]) -> None:
+        """Read a loop as a `Loop` node.
+
+        Its floats are doubles, as Python's are: a test of convergence that float32 could never
+        pass would hang, and such a loop has no vector lanes to lose.
+        """
+        b = self.b
+        first, restore, outer = Variables(self.variables), self._checkpoint(), b.real
+        entered, b.real = b.live, dtypes.float64
+        pattern, again = self._settle(tree, head, restore)
+        going = loop_variable(0, dtypes.bool)
+        variables = [going, *leaves(pattern)]
+        starts = [entered, *(b.convert(each, v.kind) for v, each in align(pattern, first))]
+        updates = [
+            again.live,
+            *(b.convert(each, v.kind) for v, each in align(pattern, again.value)),
+        ]
+        fixed = {
+            v: each for v, each, new in zip(variables, starts, updates, strict=True) if new is v
+        }
+
+        groups = [self.exits.finished, self.exits.broken, self.returns]
+        if not tree.orelse:
+            groups[:2] = groups[0] + groups[1], []
+        if not any(groups):
+            raise Refusal("this loop never ends", "give it a test, a `break` or a `return`")
+        ends = []
+        for paths in groups:
+            ends.append(Path(either([p.live for p in paths]), b.join(paths)) if paths else None)
+        if sum(map(bool, groups)) > 1:  # what one exit holds may be NaN when another is taken
+            ends = [end and Path(end.live, _masked(end, fixed)) for end in ends]
+        found = (tuple(ends), b.failures)
+        results = [each for each in dict.fromkeys(leaves(found)) if each not in fixed]
+        places = tuple(range(len(variables), len(variables) + len(results)))
+        variables += [loop_variable(k, each.dtype) for k, each in zip(places, results, strict=True)]
+        starts += [b.convert(0, each.kind) for each in results]
+        if any(each.kind == "c" for each in variables):
+            raise Refusal("this loop has complex variables", "keep their real and imaginary parts")
+        loop = Loop(tuple(variables), (*updates, *results), places)
+        last = fixed | dict(zip(results, run_loop(loop, starts), strict=True))
+
+        operations = b.operations
+        restore()
+        b.operations, b.real = operations, outer
+        ends, failures = replace(found, lambda each: b.convert(last[each], each.kind))
+        for paths, end in zip(
+            (self.exits.finished, self.exits.broken, self.returns), ends, strict=True
+        ):
+            paths += [end] if end else []
+        for message, elements in failures.items():
+            b.add_failure(message, elements)
+
+    def _settle(
+        self, tree: ast.For | ast.While, head: Callable[[], None], restore: Callable[[], None]
+    ) -> tuple[Variables, Path]:
+        """Read a trip on symbols, again and again until no variable changes its type.
+
+        Return the variables before that trip, and the path that leads to the next.
+        """
+        b, pattern = self.b, self.variables
+        while True:
+            restore()
+            pattern = _as_symbols(b, pattern)
+            self.variables, self.returns, b.live, b.failures = Variables(pattern), [], TRUE, {}
+            try:
+                self._trip(tree, head)
+            except Stop:
+                return pattern, Path(FALSE, pattern)
+            wider = b.merge(loop_variable(0, dtypes.bool), pattern, self.variables)
+            if same_form(wider, pattern):
+                return pattern, Path(b.live, self.variables)
+            pattern = wider
+
+
+def _as_symbols(b: Builder, variables: Variables) -> Any:
+    numbers = itertools.count(1)
+    return replace(variables, lambda each: loop_variable(next(numbers), b.dtype_of(each.kind)))
+
+
+def _masked(end: Path, fixed: dict[Expr, Expr]) -> Any:
+    def mask(value: Expr) -> Expr:
+        return where(end.live, value, 0) if value.kind == "f" and value not in fixed else value
+
+    return replace(end.value, mask)

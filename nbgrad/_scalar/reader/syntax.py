@@ -1,0 +1,339 @@
+"""Read Python's expressions."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import functools
+import importlib
+import operator
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Sequence
+from types import FunctionType
+from typing import Any
+
+from ..expr import OPS, Expr
+from . import library
+from .builder import Builder
+from .library import Method, items_of, select, whole_number
+from .limits import USE_FUNCTION, Refusal
+from .values import (
+    MIXED,
+    TRUE,
+    UNBOUND,
+    Partial,
+    Variables,
+    describe,
+    is_number,
+    leaves,
+)
+
+Caller = Callable[..., Any]  # takes the builder, a function, and the call's arguments
+
+OPERATORS: dict[type, Any] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.LShift: operator.lshift,
+    ast.RShift: operator.rshift,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Invert: operator.invert,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+}
+
+_OUTSIDE = "define it outside the function, and pass it what it needs"
+_NO_STATE = "return the value instead: an op cannot change anything outside itself"
+_UNSUPPORTED = {
+    "Lambda": ("a lambda", _OUTSIDE),
+    "FunctionDef": ("an inner function", _OUTSIDE),
+    "Try": ("`try`", "test for the case with `if`; floats give inf or NaN and do not raise"),
+    "With": ("`with`", "put it around the call of the op"),
+    "Global": ("`global`", _NO_STATE),
+    "Nonlocal": ("`nonlocal`", _NO_STATE),
+    "Match": ("`match`", "use `if` and `elif`"),
+    "Delete": ("`del`", "remove it"),
+    "JoinedStr": ("an f-string", "remove it"),
+    "Dict": ("a dict", "use a tuple, or a variable for each entry"),
+    "MatMult": ("`@`", USE_FUNCTION),
+}
+
+
+def unsupported(tree: ast.AST) -> Refusal:
+    """The refusal of a piece of syntax."""
+    name = type(tree).__name__
+    what, fix = _UNSUPPORTED.get(name, (f"this syntax ({name})", USE_FUNCTION))
+    return Refusal(f"{what} is not supported", fix)
+
+
+def look_up(b: Builder, function: FunctionType, name: str) -> Any:
+    """A closure value, global or builtin of a function."""
+
+    def fetch() -> Any:
+        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        try:
+            if name in cells:
+                return cells[name].cell_contents
+            return ChainMap(function.__globals__, vars(builtins))[name]
+        except (KeyError, ValueError):
+            raise Refusal(f"`{name}` is not defined", "define it before the first call") from None
+
+    return b.outside(function, name, fetch)
+
+
+def attribute(b: Builder, owner: Any, name: str) -> Any:
+    """`owner.name`. A number has its parts, and the elementwise methods of a tensor."""
+    if not isinstance(owner, Expr):
+        if owner is MIXED or not hasattr(owner, name):
+            raise Refusal(f"{describe(owner)} has no `{name}` here")
+        return b.outside(owner, name, lambda: getattr(owner, name))
+    if name in ("real", "imag"):
+        return b.apply(name, owner)
+    op = OPS.get("conj_physical" if name in ("conj", "conjugate") else name)
+    if op is None or "method" not in op.forms:
+        raise Refusal(
+            f"a number has no `{name}`",
+            "the function sees one element of each tensor: do the rest outside it",
+        )
+    return Method((op, owner))
+
+
+def subscript(b: Builder, owner: Any, index: Any) -> Any:
+    """`owner[index]`."""
+    if isinstance(owner, dict) and isinstance(index, (str, int)) and index in owner:
+        return b.outside(owner, (index,), lambda: owner[index])
+    if isinstance(index, tuple):  # as for an array
+        return functools.reduce(functools.partial(subscript, b), index, owner)
+    items = items_of(owner)
+    if isinstance(index, slice):
+        return items[index]
+    index, count = whole_number(b, index), len(items)
+    if not isinstance(index, Expr):
+        if not -count <= index < count:
+            b.fail(TRUE, "IndexError: index out of range")
+        return items[index]
+    b.fail((index < -count) | (index >= count) if count else TRUE, "IndexError: index out of range")
+    index = select(b, index < 0, index + count, index)
+    value = items[0]
+    for k in range(1, count):
+        value = b.merge(index == k, items[k], value)
+    return value
+
+
+def import_module(name: str) -> Any:
+    """The module for an `import` inside a function."""
+    try:
+        return importlib.import_module(name)
+    except (ImportError, TypeError, ValueError):
+        raise Refusal(f"`{name}` cannot be imported", "import it outside the function") from None
+
+
+class Evaluator:
+    """Gives the values of the expressions in one call of a function."""
+
+    def __init__(
+        self, b: Builder, function: FunctionType, variables: Variables, caller: Caller
+    ) -> None:
+        self.b, self.function, self.variables, self.caller = b, function, variables, caller
+        self.place = b.places[-1]
+
+    def read(self, tree: Any) -> Any:
+        """Read an expression or a statement."""
+        outer, self.place.lineno = self.place.lineno, tree.lineno
+        self.b.step()
+        method = getattr(self, f"_read_{type(tree).__name__}", None)
+        if method is None:
+            raise unsupported(tree)
+        value = method(tree)
+        self.place.lineno = outer
+        return value
+
+    def choose(self, test: Any, yes: Callable[[], Any], no: Callable[[], Any]) -> Any:
+        """`yes() if test else no()`, where either may assign variables."""
+        before = self.variables
+
+        def fork(action: Callable[[], Any]) -> Any:
+            self.variables = Variables(before)
+            return action(), self.variables
+
+        value, self.variables = self.b.choose(test, lambda: fork(yes), lambda: fork(no))
+        return value
+
+    def operate(self, sign: ast.AST, *args: Any) -> Any:
+        """Apply an operator."""
+        if type(sign) not in OPERATORS:
+            raise unsupported(sign)
+        return library.call(self.b, OPERATORS[type(sign)], *args)
+
+    def assign(self, target: ast.expr, value: Any) -> None:
+        """Bind a name, or unpack into several."""
+        if isinstance(target, ast.Name):
+            self.variables[target.id] = value
+            return
+        if not isinstance(target, (ast.Tuple, ast.List)):
+            raise Refusal("only local variables can be assigned", "use a variable for each number")
+        items, targets = list(items_of(value)), list(target.elts)
+        for k, each in enumerate(targets):
+            if isinstance(each, ast.Starred) and (stop := len(items) - len(targets) + k + 1) >= k:
+                targets[k], items[k:stop] = each.value, [tuple(items[k:stop])]
+        if len(items) != len(targets):
+            raise Refusal(f"{len(items)} values go to {len(targets)} names", "make them match")
+        for each, item in zip(targets, items, strict=True):
+            self.assign(each, item)
+
+    def variable(self, name: str) -> Any:
+        """The value of a name."""
+        code = self.function.__code__
+        value = self.variables.get(name, UNBOUND)
+        if value is UNBOUND and name not in code.co_varnames + code.co_cellvars:
+            return look_up(self.b, self.function, name)
+        error = f"UnboundLocalError: `{name}` is read before it is assigned"
+        if value is UNBOUND:
+            self.b.fail(TRUE, error)
+        if isinstance(value, Partial):
+            if value.bound is not True:
+                self.b.fail(~value.bound, error)
+            value = self.variables[name] = value.value
+        return value
+
+    def _sequence(self, trees: Sequence[ast.expr]) -> tuple[Any, ...]:
+        values: list[Any] = []
+        for each in trees:
+            if isinstance(each, ast.Starred):
+                values += items_of(self.read(each.value))
+            else:
+                values.append(self.read(each))
+        return tuple(values)
+
+    def _read_Constant(self, tree: ast.Constant) -> Any:
+        return tree.value
+
+    def _read_Name(self, tree: ast.Name) -> Any:
+        return self.variable(tree.id)
+
+    def _read_NamedExpr(self, tree: ast.NamedExpr) -> Any:
+        value = self.read(tree.value)
+        self.assign(tree.target, value)
+        return value
+
+    def _read_Tuple(self, tree: ast.Tuple | ast.List) -> Any:
+        return self._sequence(tree.elts)
+
+    _read_List = _read_Tuple
+
+    def _read_Attribute(self, tree: ast.Attribute) -> Any:
+        return attribute(self.b, self.read(tree.value), tree.attr)
+
+    def _read_Subscript(self, tree: ast.Subscript) -> Any:
+        return subscript(self.b, self.read(tree.value), self.read(tree.slice))
+
+    def _read_Slice(self, tree: ast.Slice) -> Any:
+        bounds = tuple(each and self.read(each) for each in (tree.lower, tree.upper, tree.step))
+        if not all(each is None or isinstance(each, int) for each in bounds) or bounds[2] == 0:
+            raise Refusal("a slice needs constant integer bounds", "index one item at a time")
+        return slice(*bounds)
+
+    def _read_UnaryOp(self, tree: ast.UnaryOp) -> Any:
+        value = self.read(tree.operand)
+        return self.negate(value) if isinstance(tree.op, ast.Not) else self.operate(tree.op, value)
+
+    def negate(self, value: Any) -> Any:
+        """`not value`."""
+        return library.call(self.b, operator.invert, self.b.truth(value))
+
+    def _read_BinOp(self, tree: ast.BinOp) -> Any:
+        # A long sum leans to the left, and is followed without recursion.
+        chain = [tree]
+        while isinstance(chain[-1].left, ast.BinOp):
+            chain.append(chain[-1].left)
+        value = self.read(chain[-1].left)
+        for each in reversed(chain):
+            value = self.operate(each.op, value, self.read(each.right))
+        return value
+
+    def _read_BoolOp(self, tree: ast.BoolOp, position: int = 0) -> Any:
+        value = self.read(tree.values[position])
+        if position == len(tree.values) - 1:
+            return value
+        options = [lambda: self._read_BoolOp(tree, position + 1), lambda: value]
+        return self.choose(value, *(options if isinstance(tree.op, ast.And) else options[::-1]))
+
+    def _read_IfExp(self, tree: ast.IfExp) -> Any:
+        test = self.read(tree.test)
+        return self.choose(test, lambda: self.read(tree.body), lambda: self.read(tree.orelse))
+
+    def _read_Compare(self, tree: ast.Compare) -> Any:
+        def from_(position: int, left: Any) -> Any:
+            right = self.read(tree.comparators[position])
+            result = self._compare(tree.ops[position], left, right)
+            if position == len(tree.ops) - 1:
+                return result
+            return self.choose(result, lambda: from_(position + 1, right), lambda: False)
+
+        return from_(0, self.read(tree.left))
+
+    def _compare(self, sign: ast.cmpop, a: Any, b: Any) -> Any:
+        if isinstance(sign, (ast.In, ast.NotIn)):
+            matches = tuple(self._compare(ast.Eq(), a, each) for each in items_of(b))
+            found = library.call(self.b, any, matches)
+            return found if isinstance(sign, ast.In) else self.negate(found)
+        if isinstance(sign, (ast.Is, ast.IsNot)):
+            if a is MIXED or b is MIXED or (leaves((a, b)) and a is not None and b is not None):
+                raise Refusal("what `is` gives here depends on the data", "compare numbers with ==")
+            return (a is b) == isinstance(sign, ast.Is)
+        named = any(each is None or isinstance(each, str) for each in (a, b))
+        if named and isinstance(sign, (ast.Eq, ast.NotEq)) and a is not MIXED and b is not MIXED:
+            return (not is_number(a) and not is_number(b) and a == b) == isinstance(sign, ast.Eq)
+        return self.operate(sign, a, b)
+
+    def _read_Call(self, tree: ast.Call) -> Any:
+        function = self.read(tree.func)
+        plain = not tree.keywords and not any(isinstance(each, ast.Starred) for each in tree.args)
+        if plain and len(tree.args) == 3 and library.is_selection(function):
+            # Read as a branch, so that the side that is not chosen stays out of the gradient.
+            test, yes, no = tree.args
+            return self.choose(self.read(test), lambda: self.read(yes), lambda: self.read(no))
+        args, kwargs = self._sequence(tree.args), {}
+        for each in tree.keywords:
+            value = self.read(each.value)
+            if each.arg is None and not isinstance(value, dict):
+                raise Refusal("`**` needs a dict", "name each argument")
+            kwargs.update(value if each.arg is None else {each.arg: value})
+        return self.caller(self.b, function, *args, **kwargs)
+
+    def _read_GeneratorExp(self, tree: ast.GeneratorExp | ast.ListComp) -> Any:
+        def produce(position: int) -> Iterator[Any]:
+            if position == len(tree.generators):
+                yield self.read(tree.elt)
+                return
+            clause = tree.generators[position]
+            for item in items_of(self.read(clause.iter)):
+                self.assign(clause.target, item)
+                if all(map(keeps, clause.ifs)):
+                    yield from produce(position + 1)
+
+        def keeps(test: ast.expr) -> Any:
+            if isinstance(result := self.b.truth(self.read(test)), Expr):
+                raise Refusal("this filter depends on the data", "use `a if test else 0` instead")
+            return result
+
+        if any(isinstance(each, ast.NamedExpr) for each in ast.walk(tree)):
+            raise Refusal("`:=` in a comprehension is not supported", "use a `for` statement")
+        outer, self.variables = self.variables, Variables(self.variables)
+        values = tuple(produce(0))
+        self.variables = outer
+        return values
+
+    _read_ListComp = _read_GeneratorExp
