@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all bench stubs
+.PHONY: demo test test-all test-gpu bench stubs
 
 demo: .venv/has-demo
 	$(BIN)/python examples/digits.py
@@ -13,8 +13,13 @@ test: .venv/has-test
 	$(BIN)/mypy
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8
 
-test-all:
+test-all: .venv/has-cuda-check
 	NBGRAD_TEST_ALL=1 $(MAKE) test
+
+# These use what $(PYTHON) has installed: numba-cuda, pytest, hypothesis and scipy.
+test-gpu:
+	$(PYTHON) -m pytest tests/cuda_cases.py
+	$(PYTHON) -m pytest --device cuda $(shell $(PYTHON) -c "import xdist; print('-n auto --maxprocesses 8')" 2>/dev/null)
 
 bench: .venv/has-bench
 	$(BIN)/python -m bench

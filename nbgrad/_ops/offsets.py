@@ -94,7 +94,7 @@ def mask_offsets(mask: Tensor, steps: Shape, layout: Layout) -> Tensor:
     """The bytes to each true element of a mask, which covers dimensions with these `steps`."""
     check_devices(layout.device, mask._layout)
     if layout.device is not CPU:
-        return _compacted(mask, steps)
+        return _compacted(mask, steps[: mask._layout.ndim])
     values = read(mask)
     if not values.ndim:
         return from_host(np.zeros(int(values), np.int64), place=layout.device)

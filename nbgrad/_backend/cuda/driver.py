@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib.util
 import warnings
 from collections.abc import Callable
 from types import FunctionType, SimpleNamespace
@@ -119,6 +120,8 @@ def _find() -> Runtime | str:
             from .simulator import Simulator
 
             return Simulator(cuda)
+        if importlib.util.find_spec("numba_cuda") is None:  # Numba's own cannot pass pointers
+            return "the package numba-cuda is not installed"
         return Gpu(cuda) if cuda.is_available() else "no CUDA driver or GPU was found"
     except Exception as error:  # a broken installation can raise anything
         return f"numba.cuda failed to load ({type(error).__name__}: {error})"

@@ -85,11 +85,15 @@ def bind(
     """A launch that adds the `fixed` arguments, and passes `inputs` on the host by value."""
     kernel = load(source)(*shape)
     scalars = [(k, each.layout) for k, each in enumerate(inputs) if each.layout and each.on_host]
-    if not scalars:
+    integers = [k for k, x in enumerate(inputs) if x.layout is None and x.symbol.kind == "i"]
+    if not scalars and not integers:
         return lambda *values: kernel(*values, *fixed)
 
     def launch(*given: Any) -> None:
         values = list(given)
+        for k in integers:
+            if not -(2**63) <= values[k] < 2**63:  # Numba's launch would wrap it round
+                raise OverflowError(f"the integer {values[k]} does not fit in 64 bits")
         for k, layout in scalars:
             values[k] = cpu.read(layout, values[k]).item()
         kernel(*values, *fixed)

@@ -58,7 +58,7 @@ class Module:
         self.parameters: dict[str, str] = {}
         self.definitions: list[str] = []
         self.functions: dict[Callable[..., Any], str] = {}
-        self.printer = Printer(self._spell)
+        self.printer = Printer(self._spell, "@device")
 
     def take(self, *names: str, kind: str = "") -> None:
         """Add parameters, by default of the index type."""

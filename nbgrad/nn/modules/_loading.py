@@ -96,7 +96,7 @@ def _copy_all(pairs: list[tuple[Tensor, Tensor]]) -> None:
     try:
         for (target, _), source in zip(pairs, sources, strict=True):
             before = copy_without_history(target) if may_stop else None
-            fills.assign(target, source, "load_state_dict")
+            fills.assign(target, source.to(target.device), "load_state_dict")
             if before is not None:
                 undo.append((target, before))
     except RuntimeError:
