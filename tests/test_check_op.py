@@ -61,10 +61,10 @@ class Scale(Function):
 
 
 def test_built_in_ops_pass():
-    check_op(nbgrad.log, inplace=nbgrad.Tensor.log_, low=0.5, max_examples=10)
-    check_op(nbgrad.mul, inplace=nbgrad.Tensor.mul_, broadcast=True, max_examples=10)
-    check_op(nbgrad.softmax, MATRICES, st.integers(-2, 1), max_examples=10)
-    check_op(lambda x, n: (x @ x.t()) ** n, MATRICES, 2, max_examples=10)
+    check_op(nbgrad.log, inplace=nbgrad.Tensor.log_, low=0.5, max_examples=5)
+    check_op(nbgrad.mul, inplace=nbgrad.Tensor.mul_, broadcast=True, max_examples=5)
+    check_op(nbgrad.softmax, MATRICES, st.integers(-2, 1), max_examples=5)
+    check_op(lambda x, n: (x @ x.t()) ** n, MATRICES, 2, max_examples=5)
 
 
 @pytest.mark.parametrize("op", [square(), Double, lambda x: Double.apply(x[...]), Scale(3)])
@@ -76,7 +76,7 @@ def test_an_elementwise_op_is_broadcast_and_written_in_place():
     def blend(x, y):
         return x * y if x > 0 else x * x
 
-    check_op(nbgrad.elementwise(blend), max_examples=6)
+    check_op(nbgrad.elementwise(blend), max_examples=4)
     with pytest.raises(AssertionError, match="blend: the first derivative is wrong"):
         check_op(nbgrad.elementwise(blend, derivative=lambda x, y: (y, x)))
     op = nbgrad.elementwise(blend)

@@ -124,7 +124,7 @@ def with_writes(x):
         with_writes,
         lambda x: Exp()(Exp()(x).sin()),
         lambda x: Cube.apply(Cube.apply(x).sin()),
-        lambda x: (x * 1j).exp().real * (x[:, None] * x).t().softmax(0)[0],
+        lambda x: ((x * 1j) * x).imag * (x[:, None] * x).t().softmax(0)[0],
         lambda x: checkpoint(Spy(), x.sin()).sin(),
     ],
 )

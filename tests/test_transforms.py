@@ -136,14 +136,14 @@ def test_nested_derivatives_keep_their_perturbations_apart(outer, inner):
 @pytest.mark.parametrize("chain", list(itertools.product([func.grad, by_jvp], repeat=4)))
 def test_fourth_derivatives(chain):
     def f(x):
-        return x.sin() * x
+        return x.exp() * x
 
     for derivative in chain:
         f = derivative(f)
-    same(f(t(0.4)), 0.4 * np.sin(0.4) - 4 * np.cos(0.4))
+    same(f(t(0.4)), 4.4 * np.exp(0.4))
     x = t(0.4, True)
     f(x).backward()
-    same(x.grad, 0.4 * np.cos(0.4) + 5 * np.sin(0.4))
+    same(x.grad, 5.4 * np.exp(0.4))
 
 
 @pytest.mark.parametrize("derivative", DERIVATIVES)
