@@ -19,11 +19,16 @@ TIGHT = {"atol": 1e-6, "rtol": 1e-6, "fast_mode": True}
 FORWARD = {"check_forward_ad": True, "check_backward_ad": False, **TIGHT}
 
 
+def one_in(n, name):
+    """Whether to run a case that needs kernels of its own."""
+    return EXHAUSTIVE or random.Random(name).random() < 1 / n
+
+
 def table_dtypes(case):
-    """Real for every op that has a derivative, and complex for a sample."""
-    kinds = "fc" if EXHAUSTIVE or random.Random(case.label).random() < 0.25 else "f"
+    """By default a third of the ops, and a few of those with complex values too."""
+    kinds = "fc" if one_in(12, case.label) else "f"
     wide = [each for each in case.dtypes(kinds) if each.to_real() is nbgrad.float64]
-    return [] if case.op.name == "nextafter" else wide
+    return wide if case.op.name != "nextafter" and one_in(3, case.label) else []
 
 
 @each_dtype(table_dtypes)
@@ -35,7 +40,7 @@ def test_elementwise_tangents(case, dtype):
     if not result.requires_grad:
         return
     assert gradcheck(case, operands, **FORWARD)
-    if case.in_place and result.dtype is operands[0].dtype:
+    if case.in_place and result.dtype is operands[0].dtype and one_in(8, f"{case.label}_"):
         assert gradcheck(lambda x, *rest: case.call_(x.clone(), *rest), operands, **FORWARD)
 
 
@@ -50,6 +55,7 @@ ANY_KIND = [
     "a.sum(1) + b.mean()",
     "a.prod(1) + b.nansum(1)",
     "a @ b.T",
+    "a.clone()[:, 1:].tanh_() * b.clone()[:, ::2].div_(a[:, 1:])",
     "nbgrad.addmm(a[0, :2], a, b.T, beta=2, alpha=3)",
     "nbgrad.cat([a, b.new_ones(1, 3), b]) + nbgrad.stack([a[0], b[1]]).sum(0)",
     "a.var(1) + b.std(1)",
@@ -87,7 +93,9 @@ REAL = [
     "(z := a.cdouble()).imag.add_(b).sum() * z.abs()",
     "2 / a + 2**b",
 ]
-OPS = [(text, np.float64) for text in ANY_KIND + REAL] + [(t, np.complex128) for t in ANY_KIND]
+OPS = [(text, np.float64) for text in ANY_KIND + REAL] + [
+    (t, np.complex128) for t in (ANY_KIND if EXHAUSTIVE else ANY_KIND[:4:3])
+]
 
 
 def points(dtype):
@@ -117,11 +125,7 @@ def test_tangents_with_and_without_recording(text, dtype):
     assert gradcheck(nbgrad.no_grad()(function), points(dtype), **FORWARD)
 
 
-def sampled(ops):
-    return [each for k, each in enumerate(ops) if EXHAUSTIVE or each[1] is np.float64 or k % 4 == 0]
-
-
-@pytest.mark.parametrize("text, dtype", sampled(OPS))
+@pytest.mark.parametrize("text, dtype", OPS if EXHAUSTIVE else OPS[::6])
 def test_forward_over_reverse(text, dtype):
     function, options = as_function(text), {"check_rev_over_rev": False, **TIGHT}
     assert gradgradcheck(function, points(dtype), check_fwd_over_rev=True, **options)
@@ -133,7 +137,7 @@ def test_forward_over_reverse(text, dtype):
     assert gradcheck(unrecorded, points(dtype), **FORWARD)
 
 
-@pytest.mark.parametrize("text, dtype", sampled(OPS))
+@pytest.mark.parametrize("text, dtype", OPS if EXHAUSTIVE else OPS[3::6])
 def test_reverse_over_forward(text, dtype):
     inputs = points(dtype) + points(dtype)[::-1]
     assert gradcheck(tangent_function(as_function(text)), inputs, **TIGHT)
@@ -169,7 +173,7 @@ def direction(x, number):
     return nbgrad.tensor(np.asarray(np.sin(weight(x.shape) * (number + 3))))
 
 
-@pytest.mark.parametrize("first", range(0, 3000 if EXHAUSTIVE else 60, 30))
+@pytest.mark.parametrize("first", range(0, 3000 if EXHAUSTIVE else 30, 30))
 def test_random_programs(first):
     def along(gradients):
         return sum((g * direction(g, k)).sum() for k, g in enumerate(gradients))

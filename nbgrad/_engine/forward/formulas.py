@@ -16,7 +16,7 @@ from ..._graph.tensor import Tensor, detached
 from ..._ops.basic import clone, filled
 from ..._ops.pointwise.apply import run_plan
 from ..._ops.pointwise.plan import Plan, plan_for_formula
-from ..._scalar.formula import RESULT
+from ..._scalar.formula import RESULT, Formula
 from ..run import Backward
 from .buffers import suspended
 
@@ -27,6 +27,10 @@ def total(terms: Sequence[Tensor | None]) -> Tensor | None:
     """The sum of the terms that there are."""
     found = [term for term in terms if term is not None]
     return sum(found[1:], found[0]) if found else None
+
+
+def _evaluate(formula: Formula, operands: Sequence[Any]) -> Tensor:
+    return run_plan(plan_for_formula(formula, operands), operands)
 
 
 def of_elementwise(
@@ -48,7 +52,7 @@ def of_elementwise(
             continue
         gradient, reads = plan.formula.gradient(position)
         if result is None and RESULT in reads:
-            result = run_plan(plan, operands)
+            result = _evaluate(plan.formula, operands)
         values = [result if k == RESULT else operands[k] for k in reads]
         formula, uses = gradient.gradient(0)
         if 0 in uses:
@@ -57,7 +61,7 @@ def of_elementwise(
                 "incoming gradient."
             )
         inputs = [tangent, *(values[k - 1] for k in uses)]
-        terms.append(run_plan(plan_for_formula(formula, inputs), inputs))
+        terms.append(_evaluate(formula, inputs))
     return total(terms)
 
 
