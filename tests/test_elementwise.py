@@ -371,6 +371,24 @@ def test_compiled_functions_partials_and_methods_can_be_decorated():
     assert elementwise(math.exp)(x).item() == pytest.approx(math.exp(2))
 
 
+def mirrored(x, first=True):
+    if first and x < 0:
+        return -mirrored(-x, False)
+    while x > 1:
+        x /= 2
+    return x
+
+
+def test_function_with_a_loop_may_call_itself():
+    op = elementwise(lambda x: mirrored(x))
+    assert op(leaf([-3.0, 5.0])).tolist() == [-0.75, 0.625]
+
+
+def test_forward_mode():
+    x = nbgrad.tensor([1.0], dtype=nbgrad.float64)
+    assert nbgrad.func.jacfwd(elementwise(newton))(x).item() == pytest.approx(math.sqrt(0.5))
+
+
 def test_lambdas_on_one_line_are_told_apart():
     ops = [elementwise(each) for each in (lambda x: x + 1, lambda x: x + 2, lambda x: x * 2)]
     assert [op(leaf([3.0])).item() for op in ops] == [4, 5, 6]

@@ -6,11 +6,15 @@ import math
 
 import mpmath
 import numpy as np
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import nbgrad
 from nbgrad import elementwise
+from nbgrad._scalar.expr import constant, symbol
+from nbgrad._scalar.formula import pull_back
+from nbgrad._scalar.printer import Printer
+from nbgrad._scalar.reader import Definition, UserOp
 
 # No simple expression in these is near a threshold, so rounding cannot change a branch.
 POINTS = list(itertools.product([-1.7319, -0.4127, 0.6173, 2.2391], [-0.9043, 1.3577]))
@@ -83,18 +87,56 @@ def define(text, lib):
     return scope["f"]
 
 
-@given(blocks(2))
-def test_random_program(lines):
+def check(lines, run):
+    """Compare f, df/dx and d2f/dxdy at the points, as `run(f)` finds them."""
     lines = ["a, b, n = 1, x * y, int(abs(x) + 1)", *lines, "return a * x + b * y"]
     text = "def f(x, y):\n" + "".join(f"    {line}\n" for line in lines)
     plain, precise = define(text, math), define(text, mpmath)
-    x, y = (nbgrad.tensor(each, requires_grad=True) for each in np.array(POINTS).T.copy())
-
-    value = elementwise(plain)(x, y)
-    (first,) = nbgrad.autograd.grad(value.sum(), x, create_graph=True)
-    (second,) = nbgrad.autograd.grad(first.sum(), y)
-
-    np.testing.assert_allclose(value.tolist(), [plain(*p) for p in POINTS], rtol=1e-9, atol=1e-12)
+    value, first, second = run(plain)
+    np.testing.assert_allclose(value, [plain(*point) for point in POINTS], rtol=1e-9, atol=1e-12)
     for found, orders in ((first, (1, 0)), (second, (1, 1))):
         expected = [float(mpmath.diff(precise, point, orders)) for point in POINTS]
-        np.testing.assert_allclose(found.tolist(), expected, rtol=1e-7, atol=1e-9)
+        np.testing.assert_allclose(found, expected, rtol=1e-7, atol=1e-9)
+
+
+def compiled(function):
+    x, y = (nbgrad.tensor(each, requires_grad=True) for each in np.array(POINTS).T.copy())
+    value = elementwise(function)(x, y)
+    (first,) = nbgrad.autograd.grad(value.sum(), x, create_graph=True)
+    (second,) = nbgrad.autograd.grad(first.sum(), y)
+    return value.tolist(), first.tolist(), second.tolist()
+
+
+def spell_for_python(expr):
+    special = {"select": "({1} if {0} else {2})", "truncate": "np.int64({0})"}
+    return special.get(expr.op) or f"np.{expr.op.replace('atan', 'arctan')}({{0}})"
+
+
+def interpreted(function):
+    """Print the expressions for plain Python, a target that takes no time to compile."""
+    x, y, one = (
+        symbol("x", nbgrad.float64),
+        symbol("y", nbgrad.float64),
+        constant(1, nbgrad.float64),
+    )
+    value = UserOp(Definition(function)).trace(nbgrad.float64, {"x": x, "y": y})
+    first = pull_back(value, one, x)
+    printer = Printer(spell_for_python)
+    lines, results = printer.assign([value, first, pull_back(first, one, y)], {x: "x", y: "y"})
+    body = "; ".join([*lines, f"return {', '.join(results)}"])
+    scope = {"np": np}
+    exec("\n".join([*printer.constants, f"def kernel(x, y): {body}"]), scope)
+    with np.errstate(all="ignore"):
+        return np.array([scope["kernel"](*point) for point in np.array(POINTS)]).T
+
+
+@settings(max_examples=3 * settings().max_examples)
+@given(blocks(2))
+def test_random_program_printed_for_python(lines):
+    check(lines, interpreted)
+
+
+@settings(max_examples=settings().max_examples // 5)
+@given(blocks(2))
+def test_random_program_compiled(lines):
+    check(lines, compiled)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import bisect
+import copy
 import dis
 import functools
 import linecache
@@ -31,7 +33,7 @@ def _fingerprint(code: CodeType) -> list[Any]:
     for each in kept:
         value = each.argval
         if each.opcode in dis.hasjrel or each.opcode in dis.hasjabs:
-            value = sum(other.offset < value for other in kept)
+            value = bisect.bisect_left(kept, value, key=lambda other: other.offset)
         elif isinstance(value, CodeType):
             value = _fingerprint(value)
         elif isinstance(value, frozenset):
@@ -42,7 +44,12 @@ def _fingerprint(code: CodeType) -> list[Any]:
 
 def _compiles_to(tree: Tree, code: CodeType) -> bool:
     module: Any = ast.parse(f"def outer({', '.join(code.co_freevars)}): pass")
-    statement = ast.copy_location(ast.Expr(tree), tree) if isinstance(tree, ast.Lambda) else tree
+    statement: ast.stmt
+    if isinstance(tree, ast.Lambda):
+        statement = ast.copy_location(ast.Expr(tree), tree)
+    else:
+        statement = copy.copy(tree)
+        statement.name = "<inner>"  # or a call of itself would be to a local of `outer`
     module.body[0].body = [statement]
     try:
         found = compile(module, "", "exec", dont_inherit=True)
