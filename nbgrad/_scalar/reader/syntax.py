@@ -305,7 +305,8 @@ class Evaluator:
             # Read as a branch, so that the side that is not chosen stays out of the gradient.
             test, yes, no = tree.args
             return self.choose(self.read(test), lambda: self.read(yes), lambda: self.read(no))
-        args, kwargs = self._sequence(tree.args), {}
+        args = self._sequence(tree.args)
+        kwargs: dict[str, Any] = {}
         for each in tree.keywords:
             value = self.read(each.value)
             if each.arg is None and not isinstance(value, dict):
