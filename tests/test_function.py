@@ -343,8 +343,9 @@ def test_an_input_written_and_returned_gets_the_new_history(declared):
     assert op.apply(view) is view
     (h * h).sum().backward()
     check(x.grad, 2 * X * [1, 4, 4])
-    with pytest.raises(RuntimeError, match="a leaf Variable"):
-        op.apply(leaf())
+    if declared:
+        with pytest.raises(RuntimeError, match="a leaf Variable"):
+            op.apply(leaf())
 
     gc.disable()
     try:

@@ -147,11 +147,17 @@ def backward(
     enabled, state.grad_enabled = state.grad_enabled, bool(create_graph)
     try:
         run = _run("backward", tensors, grad_tensors, targets, retain_graph, create_graph)
-        deliveries = run.reached + run.retained
+        deliveries: list[Any]
         if chosen and targets:
             holders = {edge.order: leaf_of(x) for edge, x in zip(targets, chosen, strict=True)}
-            deliveries = [(holders[node.order], *rest) for node, *rest in run.reached]  # type: ignore[misc]
+            deliveries = [(holders[node.order], *rest) for node, *rest in run.reached]
             deliveries += [each for each in run.retained if each[0] not in holders.values()]
+        else:
+            deliveries = run.retained
+            reached: list[Any] = run.reached
+            for each in reached:  # a leaf that was frozen after the forward gets nothing
+                if (tensor := each[0].tensor()) is None or tensor._edge is not None:
+                    deliveries.append(each)
         _accumulate(deliveries, create_graph)
     finally:
         state.grad_enabled = enabled

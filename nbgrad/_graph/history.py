@@ -29,12 +29,13 @@ _ACCUMULATE = Label("backward", "AccumulateGrad")
 class Root:
     """A base's elements and history. It stays put when the base tensor is reshaped in place."""
 
-    __slots__ = ("base", "edge", "layout", "leaves", "mirror", "pointer")
+    __slots__ = ("base", "dropped", "edge", "layout", "leaves", "mirror", "pointer")
 
     def __init__(self, base: Tensor) -> None:
         self.base = weakref.ref(base)
         self.edge, self.layout, self.pointer = base._edge, base._layout, base._pointer
         self.leaves: tuple[weakref.ref[Tensor], ...] = ()  # views since made to require grad
+        self.dropped: tuple[int, int] | None = None  # see `drop_history`
         self.mirror: Any = None  # holds the tangents, in forward mode
 
 
@@ -65,6 +66,8 @@ def edge_of(tensor: Tensor) -> Node | None:
                 "inplace with grad mode enabled. Make the view again, or use .detach() on it."
             )
         return None
+    if root.dropped and tensor._basis and root.dropped == _moment(tensor._basis, tensor):
+        return tensor._edge
     if edge is not None and tensor._view is not None:
         if root.layout.overlaps:
             raise RuntimeError(
@@ -78,6 +81,24 @@ def edge_of(tensor: Tensor) -> Node | None:
     _move_edge(tensor, edge)
     tensor._basis = root.edge
     return edge
+
+
+def _moment(edge: Node, tensor: Tensor) -> tuple[int, int]:
+    return edge.order, tensor._storage.version - tensor._storage.unseen
+
+
+def drop_history(base: Tensor) -> None:
+    """Detach a base. Its views go on sharing writes with it, and keep their edges until one."""
+    root = base._root
+    if root is not None and root.edge is not None:
+        root.dropped = _moment(root.edge, base)
+    set_base_edge(base, None)
+
+
+def catch_up(view: Tensor) -> None:
+    """Before a write to a view, make it follow a base that has been detached."""
+    if view._root is not None and view._basis is not view._root.edge and view._edge is not None:
+        view._basis = view._edge  # which is neither the root's edge nor the dropped one
 
 
 def _move_edge(tensor: Tensor, edge: Node | None) -> None:
@@ -135,7 +156,11 @@ def make_view(source: Tensor, label: Label, transform: Transform, *args: Any) ->
             view._basis = source._basis
         return view
     view._view = label
-    edge = source._edge if source._basis is root.edge else edge_of(source)
+    if source._basis is root.edge:
+        edge = source._edge
+    else:
+        edge = edge_of(source)
+        view._basis = source._basis
     if edge is not None:
         if frame.overlaps:  # an address names several elements, so locate them in a plain copy
             frame = contiguous(frame.shape, frame.dtype, frame.device)

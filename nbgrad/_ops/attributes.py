@@ -7,6 +7,7 @@ from typing import Any
 from .._core import devices, dtypes
 from .._core.layout import Size, wrap_dim
 from .._graph.tensor import Tensor
+from .options import arranged, memory_format
 from .publish import attribute, function, method, public, publish
 
 
@@ -113,9 +114,14 @@ def data_ptr(self: Tensor) -> int:
 
 
 @method
-def is_contiguous(self: Tensor) -> bool:
-    """Return whether the elements lie in row-major order, with no gaps."""
-    return self._layout.contiguous
+def is_contiguous(self: Tensor, *, memory_format: memory_format | None = None) -> bool:
+    """Return whether the elements lie in row-major order, or that of a format, with no gaps."""
+    layout = self._layout
+    if memory_format is None or memory_format.name in ("contiguous_format", "preserve_format"):
+        return layout.contiguous
+    if layout.ndim != 4 + memory_format.name.endswith("3d"):
+        return False
+    return layout.same_as(arranged(layout, memory_format))
 
 
 @public

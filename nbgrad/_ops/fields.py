@@ -10,11 +10,12 @@ from .._check import audit
 from .._check.aliases import data_alias, owner_of
 from .._core.layout import Layout
 from .._core.storage import Storage
-from .._graph.history import edge_of, is_view, leaf_of, set_base_edge
+from .._graph.history import drop_history, edge_of, is_view, leaf_of, set_base_edge
 from .._graph.nodes import Node
+from .._graph.record import needs_grad
 from .._graph.tangents import leave_root, mirror_of
 from .._graph.tensor import Tensor, as_tensor_argument, detached, tensor_at
-from .publish import attribute, method, public
+from .publish import attribute, enter, method, public
 
 
 class RemovableHandle:
@@ -93,6 +94,12 @@ def _base(self: Tensor) -> Tensor | None:
     return base
 
 
+@method
+def _is_view(self: Tensor) -> bool:
+    """Return whether this tensor is a view of another."""
+    return is_view(self)
+
+
 def _set_grad(self: Tensor, value: Tensor | None) -> None:
     if value is None:
         if self._leaf is not None:
@@ -113,11 +120,13 @@ def _alike(a: Layout, b: Layout) -> bool:
     return a.shape == b.shape and a.dtype is b.dtype and a.device is b.device
 
 
-@attribute(_set_grad)
 def grad(self: Tensor) -> Tensor | None:
     """The gradient that backward has accumulated, for a leaf or after `retain_grad()`."""
     leaf = self._leaf
     return None if leaf is None else leaf.grad
+
+
+enter("method", "grad", property(grad, _set_grad, lambda self: _set_grad(self, None)))
 
 
 def rebind(tensor: Tensor, storage: Storage, layout: Layout, pointer: int) -> None:
@@ -165,6 +174,18 @@ def data(self: Tensor) -> Tensor:
     return tensor_at(data_alias(self._storage), self._layout, self._pointer)
 
 
+@method
+def set_(self: Tensor, source: Tensor | None = None) -> Tensor:
+    """Point this tensor at the memory of `source`, or at no elements. Neither may be tracked."""
+    source = self.new_empty(0) if source is None else as_tensor_argument(source, "set_", "source")
+    if source._layout.dtype is not self._layout.dtype:
+        raise RuntimeError(f"Could not set tensor of type {source.dtype} to one of {self.dtype}")
+    if needs_grad(self) or needs_grad(source):
+        raise RuntimeError("set_() cannot be differentiated: use copy_(), or put it under no_grad")
+    _set_data(self, source)
+    return self
+
+
 @public
 def detach(input: Tensor) -> Tensor:
     """Return the same memory without history. Writes to it are checked like any other."""
@@ -179,8 +200,10 @@ def detach_(input: Tensor) -> Tensor:
     tracked = edge_of(input) is not None or mirror_of(input)
     if is_view(input) and tracked:
         raise RuntimeError("Can't detach views in-place. Use detach() instead.")
-    if tracked:
+    if mirror_of(input):
         input._edge = input._root = None
+    elif tracked:
+        drop_history(input)
     return input
 
 

@@ -20,7 +20,7 @@ from .._scalar.ops.logic import where as choose
 from . import views
 from .axes import deliver_exactly, require_kind
 from .basic import copy_as, sum_to
-from .fills import deliver
+from .fills import assign, check_fits, deliver
 from .pointwise.apply import apply
 from .publish import method, public, publish
 from .strides import regrouped_strides
@@ -249,6 +249,16 @@ def addmm(
     product = _product("addmm", mat1, mat2)
     _checked("addmm", mat1._layout, mat2._layout, input._layout)
     return deliver_exactly("addmm", apply(_ADDMM, input, product, beta, alpha), out)
+
+
+@method
+def addmm_(
+    self: Tensor, mat1: Tensor, mat2: Tensor, *, beta: dtypes.Number = 1, alpha: dtypes.Number = 1
+) -> Tensor:
+    """`addmm`, in place."""
+    result = addmm(self, mat1, mat2, beta=beta, alpha=alpha)
+    check_fits("addmm_", result._layout, self, self._layout.shape)
+    return assign(self, result, "addmm_")
 
 
 @publish("function method", "outer ger")

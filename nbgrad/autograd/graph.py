@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from .._core.state import PRESERVE, checked_mode
+from .._graph import gate
 from .._graph.nodes import Node
+from .._graph.tensor import Tensor, as_tensor_argument
 from ._drawing import Drawing, draw
 from .grad_mode import _Switch
 
-__all__ = ["Drawing", "Node", "allow_mutation_on_saved_tensors", "draw", "inplace_mode"]
+__all__ = [
+    "Drawing",
+    "Node",
+    "allow_mutation_on_saved_tensors",
+    "draw",
+    "increment_version",
+    "inplace_mode",
+]
 
 
 class inplace_mode(_Switch):
@@ -28,6 +38,15 @@ class inplace_mode(_Switch):
 
     def _settings(self) -> dict[str, Any]:
         return {"mode": self.mode, "mode_chosen": True}
+
+
+def increment_version(tensor: Tensor | Iterable[Tensor]) -> None:
+    """Tell the checker of a write that it cannot see, such as one through `data_ptr()`.
+
+    Call it before the write, so that preserve mode can copy the old values.
+    """
+    for each in [tensor] if isinstance(tensor, Tensor) else tensor:
+        gate.announce(as_tensor_argument(each, "increment_version", "tensor"), "increment_version")
 
 
 def allow_mutation_on_saved_tensors() -> inplace_mode:

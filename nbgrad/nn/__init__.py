@@ -1,6 +1,6 @@
 """Layers, losses, and the `Module` that they are built on."""
 
-from . import functional, init
+from . import functional, init, utils
 from .modules.activation import (
     CELU,
     ELU,
@@ -70,4 +70,5 @@ __all__ = [
     "Threshold",
     "functional",
     "init",
+    "utils",
 ]

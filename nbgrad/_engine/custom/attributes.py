@@ -52,7 +52,7 @@ class Overwritten(Tensor):
     """Stands in, during backward, for a tensor on `ctx` that has been written to since forward.
 
     It can be updated in place, as a running statistic is. Reading it gives the old values if
-    they were preserved, and otherwise raises the checker's error.
+    they were preserved, and otherwise raises the checker's error, until it is wholly rewritten.
     """
 
     __slots__ = ("_live", "_old")
@@ -82,6 +82,8 @@ class Overwritten(Tensor):
             if isinstance(old, Exception):
                 raise old
             return take(old)
+        if old is self._live:
+            return live
         return Overwritten(live, old if isinstance(old, Exception) else take(old))
 
     def __getitem__(self, key: Any) -> Tensor:
@@ -112,7 +114,10 @@ def _forward_write(name: str) -> Callable[..., Any]:
             if value._live._pointer == self._live[args[0]]._pointer:
                 return None  # the end of `ctx.counts[i] += 1`
         getattr(self._live, name)(*args, **kwargs)
-        if not isinstance(self._old, Exception):
+        if isinstance(self._old, Exception):
+            if name in _REPLACING or (name == "__setitem__" and _is_everything(args[0])):
+                self._old = self._live  # scratch space: nothing of the lost values is left
+        elif self._old is not self._live:
             getattr(self._old, name)(*args, **kwargs)
             self._edge = self._old._edge
         return self
@@ -120,6 +125,15 @@ def _forward_write(name: str) -> Callable[..., Any]:
     return write
 
 
-_WRITES = "add_ sub_ mul_ div_ lerp_ addcmul_ addcdiv_ copy_ fill_ zero_ clamp_ index_add_"
-for _name in f"{_WRITES} scatter_add_ __iadd__ __isub__ __imul__ __itruediv__ __setitem__".split():
-    setattr(Overwritten, _name, _forward_write(_name))
+def _is_everything(key: Any) -> bool:
+    return key is ... or (isinstance(key, slice) and key == slice(None))
+
+
+_REPLACING = ("copy_", "fill_", "zero_")
+_NOT_WRITES = "as_strided_ detach_ requires_grad_ resize_ resize_as_ set_ squeeze_ swapaxes_"
+_NOT_WRITES += " swapdims_ t_ transpose_ unsqueeze_"
+_OPERATORS = "__iadd__ __isub__ __imul__ __itruediv__ __ipow__ __imod__ __setitem__"
+for _name in dir(Tensor):
+    _in_place = _name.endswith("_") and _name[0] != "_" and _name not in _NOT_WRITES.split()
+    if _in_place or _name in _OPERATORS.split():
+        setattr(Overwritten, _name, _forward_write(_name))

@@ -63,14 +63,17 @@ def call(
         args, kwargs = _bind(function, args, kwargs)
     enabled = state.grad_enabled
     edges: list[Any] = []
+    layouts: list[Any] = []  # taken first, since forward may reshape an input in place
     versions = []  # for each tensor: it, its storage and the writes seen, and perhaps its values
     for arg in args:
         if isinstance(arg, Tensor):
             edges.append(edge_of(arg) if enabled else None)
+            layouts.append(arg._layout)
             storage = arg._storage
             versions.append([arg, storage, storage.version - storage.unseen, None])
         else:
             edges.append(None)
+            layouts.append(None)
             if enabled and isinstance(arg, list | tuple | dict):
                 _warn_of_hidden_tensors(function, arg)
     records = any(edges)
@@ -103,7 +106,7 @@ def call(
     node = new_node(FunctionNode, function._label, tuple(edges))
     node.ctx, node.started, node.tangents = ctx, 0, None
     node.required = max(required, *[k + 1 for k, edge in enumerate(edges) if edge is not None])
-    node.inputs = [arg._layout if isinstance(arg, Tensor) else None for arg in args]
+    node.inputs = layouts
     results = _join(node, outputs, [entry[1] for entry in versions], dirty)
     _save(node, outputs, results)
     if not isinstance(returned, tuple):
@@ -149,6 +152,8 @@ def _dirty_inputs(
                 gate.announce(tensor, op)
         elif not written or (before is not None and _unchanged(tensor, before)):
             continue
+        elif (base := _base_edge(tensor)) is not None and base.is_leaf:
+            continue  # like an update under no_grad
         if _among(tensor, outputs):
             dirty += [] if _among(tensor, dirty) else [tensor]
         elif records and not any(_shares_root(tensor, each) for each in ctx._dirty):
@@ -164,10 +169,14 @@ def _shares_root(a: Tensor, b: Tensor) -> bool:
     return a._root is not None and a._root is b._root and a._pointer == b._pointer
 
 
+def _base_edge(tensor: Tensor) -> Any:
+    return tensor._edge if tensor._root is None else tensor._root.edge
+
+
 def _spoil_history(function: Any, tensor: Tensor) -> None:
     """Forward used an input as scratch space. That is fine until a gradient needs its history."""
-    base = tensor._edge if tensor._root is None else tensor._root.edge
-    if base is None or base.is_leaf:  # like an update under no_grad
+    base = _base_edge(tensor)
+    if base is None:
         return
     op, site = function._label.op, user_site()
 
@@ -246,6 +255,7 @@ def _save(node: FunctionNode, outputs: Sequence[Any], results: list[Any]) -> Non
         return item
 
     node.slots = [None if tensor is None else keep(tensor) for tensor in ctx._to_save]
+    node.originals = [None if tensor is None else weakref.ref(tensor) for tensor in ctx._to_save]
     if attributes := vars(ctx):
         rewrite(attributes, found)
     ctx._to_save = ctx._for_forward = ctx._dirty = ctx._non_differentiable = ()

@@ -31,6 +31,7 @@ class FunctionNode(Node):
         "ctx",
         "inputs",
         "kept",
+        "originals",
         "outputs",
         "ports",
         "required",
@@ -45,6 +46,7 @@ class FunctionNode(Node):
     outputs: list[Layout | None]
     ports: dict[int, weakref.ref[Port]] | None  # None if this node is its one output's edge
     slots: list[int | None]  # for each of `saved_tensors`, its position in `saved`
+    originals: list[weakref.ref[Tensor] | None]  # and the object that forward saved
     kept: list[tuple[Tensor, int, int]]  # each tensor on ctx, its position, and its version
     results: dict[int, int]  # for each position in `saved` that is an output, which one
     required: int  # how many gradients backward must return
@@ -83,7 +85,28 @@ class FunctionNode(Node):
 
     def saved_tensors(self) -> tuple[Tensor | None, ...]:
         """What `ctx.saved_tensors` gives."""
-        return tuple([None if slot is None else self._value(slot) for slot in self.slots])
+        values: list[Tensor | None] = []
+        plain = self.tangents is None and local.state.dual is None
+        for slot, reference in zip(self.slots, self.originals, strict=True):
+            if slot is None or reference is None:
+                values.append(None)
+                continue
+            # Backward may use a saved tensor's `.grad`, attributes or identity.
+            value, original = self._value(slot), reference()
+            edge: Any = value._edge
+            if (
+                plain
+                and original is not None
+                and original._pointer == value._pointer
+                and original._layout is value._layout
+                and original._storage is value._storage
+                and edge_of(original) is edge
+            ):
+                value = original
+            elif edge is not None and edge.is_leaf:
+                value._leaf = edge
+            values.append(value)
+        return tuple(values)
 
     def _stand_ins(self, create_graph: bool) -> dict[int, tuple[Tensor, Tensor]]:
         """For each tensor on ctx that is not as forward left it: it, and what backward gets."""

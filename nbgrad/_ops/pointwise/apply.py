@@ -18,7 +18,7 @@ from ..._core.sites import user_site
 from ..._core.state import State, local, next_order, remember
 from ..._core.storage import Region, may_share_memory, storage_on
 from ..._graph import gate
-from ..._graph.history import edge_of
+from ..._graph.history import catch_up, edge_of
 from ..._graph.nodes import OWN_RESULT, Edges, Freed, Node, Run
 from ..._graph.tensor import Tensor, as_tensor_argument, empty
 from ..._scalar.formula import RESULT, Formula
@@ -223,6 +223,8 @@ def apply_in_place(op: ScalarOp, *args: Any, touched: Callable[[], Region] | Non
     plan, operands = plan_for(op, args)
     check_fits(name, plan.layout, target, target._layout.shape)
     gate.check_no_self_overlap(target, name)
+    if target._root is not None and target._root.dropped:
+        catch_up(target)
     edges = _edges(operands) if local.state.grad_enabled else ()
     records = gate.admit(target, name, any(edges))
     return _write(plan, operands, target, name, edges if records else None, touched)

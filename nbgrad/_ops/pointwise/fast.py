@@ -124,7 +124,7 @@ def in_place(op: ScalarOp) -> Callable[..., Tensor]:
         y_key: Any
         if isinstance(y, Tensor):
             y_key, y_value = y._layout, y._pointer
-            if grad_enabled and (y._edge if y._root is None else y._root.edge) is not None:
+            if grad_enabled and (y._edge if y._root is None else y._edge or y._root.edge):
                 simple = False
             elif y_value < pointer + layout.nbytes and pointer < y_value + y_key.nbytes:
                 simple = False

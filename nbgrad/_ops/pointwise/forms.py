@@ -16,6 +16,7 @@ from . import fast
 from .apply import apply, apply_in_place
 
 _ANNOTATIONS = {OPERAND: "Tensor | Number", MASK: "Tensor", SETTING: "Number"}
+_FACTOR_FIRST = ("add", "sub", "addcmul", "addcdiv")  # in a form that PyTorch has deprecated
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 
 
@@ -59,6 +60,10 @@ def build(op: ScalarOp) -> dict[str, Any]:
         elif extra == "inplace":
             head.append("inplace: bool = False")
             lines.append(f"if inplace: return {op.name}_({args})")
+        elif op.name in _FACTOR_FIRST and name.endswith("_"):  # as in `p.add_(-lr, grad)`
+            head.append("last: Tensor | None = None")
+            shifted = ", ".join([*names[2:-1], "last", f"{names[-1]}={names[1]}"])
+            lines.append(f"if last is not None: return {name}(self, {shifted})")
         if quick:
             leading = ", ".join([receiver, *names[1 : len(required)]])
             lines.append(f"if {' and '.join(tests) or True}: return {shortcut}({leading})")
