@@ -419,6 +419,21 @@ def test_a_saved_intermediate_is_pointed_out(level):
         grad(y.sum(), x)
 
 
+def test_scratch_space_in_backward_carries_tangents():
+    def forward(ctx, x):
+        ctx.scratch = nbgrad.empty_like(x)
+        return x * 2
+
+    def backward(ctx, g):
+        return ctx.scratch.copy_(g) * 2
+
+    x = leaf(1, 2, 3)
+    y = custom(forward, backward=backward)(x)
+    with dual_level():
+        for _ in range(2):  # the second finds it overwritten
+            assert tangent(grad(y, x, dual(), retain_graph=True)[0]) == [20, 40, 60]
+
+
 def test_an_elementwise_function_has_tangents():
     @nbgrad.elementwise
     def halved(x, y):

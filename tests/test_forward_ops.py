@@ -92,6 +92,7 @@ REAL = [
     "nbgrad.view_as_complex(nbgrad.stack([a, b], -1)).square().imag",
     "(z := a.cdouble()).imag.add_(b).sum() * z.abs()",
     "2 / a + 2**b",
+    "a.cumsum(1) * b.cumprod(1) + a.sort().values.flip(0).tril() * b[0].repeat(2, 1).roll(1, 1)",
 ]
 OPS = [(text, np.float64) for text in ANY_KIND + REAL] + [
     (t, np.complex128) for t in (ANY_KIND if EXHAUSTIVE else ANY_KIND[:4:3])

@@ -95,10 +95,14 @@ class _PrimalRoot(Root):
 
     __slots__ = ("real",)
 
-    edge, layout, leaves, pointer = map(_shared, ("edge", "layout", "leaves", "pointer"))
+    dropped = None
 
     def __init__(self, real: Root, base: Tensor) -> None:
         self.real, self.base, self.mirror = real, weakref.ref(base), None
+
+
+for _name in set(Root.__slots__) - {"base", "mirror"}:
+    setattr(_PrimalRoot, _name, _shared(_name))
 
 
 def primal_of(dual: Tensor) -> Tensor:

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..._check.aliases import Loan
+from ..._graph.history import root_of
+from ..._graph.tangents import mirror_of
 from ..._graph.tensor import Tensor, detached
 
 _CONTAINERS = (list, tuple, dict)
@@ -120,6 +122,8 @@ def _forward_write(name: str) -> Callable[..., Any]:
         elif self._old is not self._live:
             getattr(self._old, name)(*args, **kwargs)
             self._edge = self._old._edge
+        if (mirror := mirror_of(self._old)) is not None:
+            root_of(self).mirror = mirror
         return self
 
     return write
