@@ -129,6 +129,8 @@ def test_nothing_reaches_numpy_in_silence():
     "name, call",
     [
         ("randperm", lambda x: nbgrad.randperm(3, device="cuda")),
+        ("sort", lambda x: x.sort()),
+        ("topk", lambda x: x.topk(1)),
         ("multinomial", lambda x: x.multinomial(1)),
         ("scatter_", lambda x: x.scatter_(0, gpu([0]), 2.0, reduce="multiply")),
     ],

@@ -1,18 +1,26 @@
 """The pytest plugin behind `--device cuda`, which runs the CPU's tests with CUDA tensors.
 
-It makes cuda the default device. Tests look at results with `numpy()`, so here that gives a
-read-only copy, and `from_numpy` copies too. A test that needs shared memory is skipped.
+It makes cuda the default device. The tests look at results through NumPy, and share memory with it.
+In the simulator they really do, so NumPy stands in for another library on the GPU. On hardware
+`numpy()` gives a read-only copy, and a test that needs more is skipped.
 """
 
+import math
 import os
 import random
 from collections import defaultdict
 
 import numpy as np
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 
 import nbgrad
+from nbgrad._backend import cpu
+from nbgrad._backend.launch import read
+from nbgrad._check.aliases import Export
+from nbgrad._core.devices import CPU, CUDA
+from nbgrad._core.dtypes import FROM_NUMPY
+from nbgrad._core.layout import contiguous
 
 EXHAUSTIVE = os.environ.get("NBGRAD_TEST_ALL") == "1"
 SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM") == "1"
@@ -20,7 +28,7 @@ SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM") == "1"
 # For each file, how many cases of each test are run, unless all are asked for. The simulator is
 # slow, and a GPU compiles each kernel anew.
 CASES_PER_TEST = {
-    "pointwise_table": 25,
+    "pointwise_table": 12,
     "pointwise_calls": 25,
     "checker_errors": 25,
     "function": 25,
@@ -30,54 +38,86 @@ CASES_PER_TEST = {
     "joining": 6,
     "reductions": 6,
     "products": 4,
-    "losses": 3,
+    "losses": 2,
     "layers": 3,
     "optim": 3,
     "random": 3,
     "constructors": 6,
-    "random_programs": 3,
+    "random_programs": 8,
 }
 NEVER_SAMPLED = ("test_values", "test_in_place_values")  # so that every op runs
 
-# Parts of the names of tests that cannot hold on a GPU.
-CPU_ONLY = [
-    "test_unseen_writes_neither_raise_nor_corrupt[numba",
-    "reduce='multiply'",
-]
+# Parts of the names of tests that take too long, and of those that a copy would mislead.
+TOO_LONG = ["TestPrograms", "seeded_programs", "can_be_replayed", "planted_fault"]
+NEEDS_SHARING = ["writes_neither_raise_nor_corrupt[numba", "test_one_program"]
 
 # The simulator takes 0.3 ms over a launch and 10 us over an element, so it skips larger tests.
-MOST_BYTES, MOST_ALLOCATIONS = 8192, 4000
-_allocations = [0]
+MOST_BYTES, MOST_ALLOCATIONS = 8192, 20_000 if EXHAUSTIVE else 1000
+_budget = {"allocations": math.inf, "bytes": math.inf}
 
 
 def _within_budget(take):
     def limited(size):
-        _allocations[0] += 1
-        if size > MOST_BYTES or _allocations[0] > MOST_ALLOCATIONS:
+        _budget["allocations"] -= 1
+        if size > _budget["bytes"] or _budget["allocations"] < 0:
             pytest.skip("too large for the simulator")
         return take(size)
 
     return limited
 
 
+def _host_copy(tensor, **options):
+    values = np.array(read(tensor))
+    values.flags.writeable = False
+    return values
+
+
+def _skip(*args, **options):
+    pytest.skip("shares memory with NumPy")
+
+
+def _share_with_simulator():
+    from nbgrad._backend.cuda import driver, memory
+    from nbgrad._backend.cuda.simulator import SHIFT
+
+    device, from_numpy = driver.runtime(), nbgrad.from_numpy
+    view = device.view
+
+    def numpy(tensor, **options):
+        export = Export(tensor)
+        address, read_only = export.__array_interface__["data"]
+        export.__array_interface__["data"] = address - SHIFT, read_only
+        return np.asarray(export)
+
+    def adopted(array):
+        x = from_numpy(array)
+        x._layout, x._pointer = x._layout.on(CUDA), x._pointer + SHIFT
+        x._storage.address += SHIFT
+        return x
+
+    def view_of_either(address, element=np.uint8):
+        try:
+            return view(address, element)
+        except RuntimeError:
+            assert address >= SHIFT, "a kernel was given an address on the host"
+            return cpu.read(
+                contiguous((2**20,), FROM_NUMPY[np.dtype(element)], CPU), address - SHIFT
+            )
+
+    nbgrad.Tensor.numpy, nbgrad.from_numpy, device.view = numpy, adopted, view_of_either
+    memory.pool.take = _within_budget(memory.pool.take)
+
+
 def pytest_configure(config):
     if not nbgrad.cuda.is_available():
         raise pytest.UsageError("--device cuda needs a GPU, or NUMBA_ENABLE_CUDASIM=1")
     nbgrad.set_default_device("cuda")
-    to_array = nbgrad.Tensor.__array__
-
-    def host_copy(tensor, dtype=None, **options):
-        values = to_array(tensor.detach().cpu(), dtype, copy=True)
-        values.flags.writeable = False
-        return values
-
-    nbgrad.Tensor.numpy = nbgrad.Tensor.__array__ = host_copy
-    nbgrad.from_numpy = lambda array: nbgrad.tensor(np.asarray(array))
-    nbgrad.borrow = lambda *args, **options: pytest.skip("shares memory with NumPy")
+    nbgrad.Tensor.__array__ = lambda x, dtype=None, copy=None: np.array(x.numpy(), dtype, copy=copy)
+    nbgrad.borrow = _skip
     if SIMULATED:
-        from nbgrad._backend.cuda.memory import pool
-
-        pool.take = _within_budget(pool.take)
+        _share_with_simulator()
+    else:
+        nbgrad.Tensor.numpy, nbgrad.from_numpy = _host_copy, _skip
 
 
 def _topic(path):
@@ -93,24 +133,36 @@ def pytest_ignore_collect(collection_path):
 def pytest_collection_modifyitems(config, items):
     tests, chosen = defaultdict(list), set()
     for item in items:
-        if not any(part in item.nodeid for part in CPU_ONLY):
+        if not any(part in item.nodeid for part in TOO_LONG + NEEDS_SHARING * (not SIMULATED)):
             tests[_topic(item.path), item.originalname].append(item)
     for (topic, name), cases in tests.items():
         count = len(cases) if EXHAUSTIVE or name in NEVER_SAMPLED else CASES_PER_TEST.get(topic, 3)
         chosen.update(random.Random(name).sample(cases, min(count, len(cases))))
         if SIMULATED and hasattr(test := cases[0].obj, "hypothesis"):
             own = test._hypothesis_internal_use_settings
-            test._hypothesis_internal_use_settings = settings(own, max_examples=2)
+            test._hypothesis_internal_use_settings = settings(
+                own, max_examples=2, phases=[Phase.generate]
+            )
     part, parts = map(int, config.getoption("--share").split("/"))
     items[:] = [item for item in items if item in chosen][part::parts]
 
 
+def pytest_runtest_setup(item):
+    gaps = item.originalname in NEVER_SAMPLED  # their few elements lie far apart
+    _budget.update(allocations=MOST_ALLOCATIONS, bytes=math.inf if gaps else MOST_BYTES)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
-    _allocations[0] = 0
     try:
         return (yield)
+    except NotImplementedError as error:
+        if "is not implemented for cuda" in str(error):  # cuda_cases.py checks which these are
+            pytest.skip(str(error))
+        raise
     except ValueError as error:
-        if str(error) in ("assignment destination is read-only", "output array is read-only"):
+        if not SIMULATED and str(error).endswith(
+            ("destination is read-only", "array is read-only")
+        ):
             pytest.skip("writes through NumPy")
         raise

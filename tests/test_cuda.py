@@ -83,7 +83,7 @@ def test_a_silent_host_access_fails_in_the_simulator():
     device = Simulator(None)
     memory, address = device.reserve(8)
     assert address >= 2**57 and device.view(address + 4, np.float32).size == 1
-    for stray in (nbgrad.ones(1).data_ptr(), address + 64):
+    for stray in (nbgrad.ones(1).data_ptr(), address + 9):
         with pytest.raises(RuntimeError, match="illegal memory access"):
             device.view(stray)
 

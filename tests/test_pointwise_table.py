@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from op_table import EXHAUSTIVE, WRITABLE, assert_values, each_case, each_dtype, to_numpy
 
 import nbgrad
+from nbgrad._backend.launch import write
 from nbgrad._scalar.op import MASK
 from nbgrad.autograd import grad, gradcheck, gradgradcheck
 from nbgrad.testing import assert_close, strategies
@@ -116,7 +117,7 @@ def test_in_place_values(case, dtype, data):
         assert not spy.called
         assert (x.data_ptr(), x._version, x.dtype) == (address, version, dtype)
         np.testing.assert_array_equal(to_numpy(x), to_numpy(expected).astype(dtype.numpy))
-        to_numpy(x)[...] = before
+        write(x, before)
 
 
 @each_dtype(lambda case: derivative_dtypes(case)[: 1 + EXHAUSTIVE] * case.in_place)

@@ -63,6 +63,12 @@ TestPrograms = Programs.TestCase
 TestPrograms.settings = settings(max_examples=4 * SCALE, stateful_step_count=20)
 
 
+@pytest.mark.parametrize("seed", range(1000, 1024))
+def test_one_program(seed):
+    """Short enough for `--device cuda` too."""
+    check_seed(seed)
+
+
 def test_seeded_programs_agree_with_the_oracle():
     counts = Checker().counts
     for seed in range(50 * SCALE):

@@ -20,8 +20,7 @@ from ..loops import Launch
 from .runtime import Dims, Geometry, Source
 from .source import BINARY, COMPLEX, UNARY
 
-_FIRST_ADDRESS = 2**61  # no processor maps it
-_GAP = 4096
+SHIFT = 2**61  # added to the host's addresses, which gives ones that no processor maps
 _lock = threading.Lock()
 
 
@@ -94,22 +93,20 @@ class Simulator:
         self.cuda, self.capacity, self.downloads = cuda, 2**30, 0
         self._starts: list[int] = []
         self._memory: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictionary()
-        self._next = _FIRST_ADDRESS
         self._running = threading.RLock()  # it can run one kernel at a time
 
     def reserve(self, nbytes: int) -> tuple[object, int]:
         with self._running:
             if nbytes + sum(each.size for each in self._memory.values()) > self.capacity:
                 raise MemoryError
-            address, memory = self._next, np.full(nbytes, 0xFB, np.uint8)
-            self._next += nbytes + _GAP
-            self._starts.append(address)
+            memory = np.full(nbytes, 0xFB, np.uint8)
+            address = memory.ctypes.data + SHIFT
             self._memory[address] = memory
+            self._starts = sorted(self._memory)
             return memory, address
 
     def release(self) -> None:
-        with self._running:
-            self._starts = sorted(self._memory)
+        pass
 
     def view(self, address: int, element: Any = np.uint8) -> np.ndarray:
         """The elements from an address to the end of its allocation."""
