@@ -26,8 +26,8 @@ def describe_machine(threads: int) -> str:
         f"{n} {importlib.metadata.version(n)}" for n in ("numba", "numpy", "torch")
     )
     return (
-        f"{platform.system()} {platform.machine()} ({llvm.get_host_cpu_name()}), {threads} threads; "
-        f"Python {platform.python_version()}, {versions}."
+        f"{platform.system()} {platform.machine()} ({llvm.get_host_cpu_name()}), "
+        f"{threads} threads; Python {platform.python_version()}, {versions}."
     )
 
 

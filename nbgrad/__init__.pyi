@@ -6,17 +6,22 @@ import numpy
 from builtins import bool as _bool
 from builtins import float as _float
 from builtins import int as _int
+from collections.abc import Iterator
 from collections.abc import Sequence
 from nbgrad._core import dtypes
+from nbgrad._core.devices import device as _device
 from nbgrad._core.dtypes import Number
 from nbgrad._core.dtypes import dtype as _dtype
 from nbgrad._core.layout import Size as _Size
+from nbgrad._ops.arranging import Dims as _Dims
 from nbgrad._ops.axes import Dims
 from nbgrad._ops.extremes import MinMax
 from nbgrad._ops.generator import Generator as _Generator
 from nbgrad._ops.options import layout as _layout
 from nbgrad._ops.options import memory_format as _memory_format
 from nbgrad._ops.pieces import Sections
+from nbgrad._ops.sorting import Sorted
+from nbgrad._ops.user_ops import Scalar
 from typing import Any
 
 BoolTensor: Any
@@ -102,6 +107,8 @@ def argmax(input: Tensor, dim: _int | None = None, keepdim: _bool = False, *, ou
     """Return the index of the first largest element along `dim`, or in the flattened tensor."""
 def argmin(input: Tensor, dim: _int | None = None, keepdim: _bool = False, *, out: Tensor | None = None) -> Tensor:
     """Return the index of the first smallest element along `dim`, or in the flattened tensor."""
+def argsort(input: Tensor, dim: _int = -1, descending: _bool = False, stable: _bool = False) -> Tensor:
+    """Return the indices that sort along `dim`. The sort is always stable."""
 def argwhere(input: Tensor) -> Tensor:
     """Return the position of each nonzero element, as a row."""
 def as_strided(input: Tensor, size: Sequence[_int], stride: Sequence[_int], storage_offset: _int | None = None) -> Tensor:
@@ -154,6 +161,18 @@ def bitwise_xor(input: Tensor | Number, other: Tensor | Number, *, out: Tensor |
 def bmm(input: Tensor, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the products of two equally long batches of matrices."""
 bool: _dtype
+def borrow(*read: Tensor, write: Tensor | Sequence[Tensor] = ...) -> Iterator[tuple[numpy.ndarray, ...]]:
+    """Lend tensors as NumPy arrays for a `with` block: first those to read, then those to write.
+
+    Unlike `numpy()`, it copies no saved value. The first arrays are read-only, and the others
+    count as written by the block's line. Use it inside a `Function`, or under `no_grad`.
+
+    >>> x, y = nbgrad.ones(3), nbgrad.empty(3)
+    >>> with nbgrad.borrow(x, write=y) as (source, target):
+    ...     target[:] = source.cumsum()
+    >>> y
+    tensor([1., 2., 3.])
+    """
 def broadcast_shapes(*shapes: Sequence[_int] | _int) -> _Size:
     """Return the shape that tensors of these shapes broadcast to."""
 def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
@@ -223,6 +242,11 @@ def cosh_(self: Tensor) -> Tensor:
     """`cosh`, in place. The hyperbolic cosine."""
 def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
     """Return how many elements over `dim` are nonzero."""
+from nbgrad import cuda as cuda
+def cumprod(input: Tensor, dim: _int, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
+    """Return the running product along `dim`."""
+def cumsum(input: Tensor, dim: _int, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
+    """Return the running sum along `dim`."""
 default_generator: _Generator
 def deg2rad(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Convert degrees to radians."""
@@ -231,10 +255,16 @@ def deg2rad_(self: Tensor) -> Tensor:
 def detach(input: Tensor) -> Tensor:
     """Return the same memory without history. Writes to it are checked like any other."""
 def detach_(input: Tensor) -> Tensor:
-    """Drop this tensor's history."""
+    """Drop this tensor's history and its tangent."""
 from nbgrad._core.devices import device as device
+def diag(input: Tensor, diagonal: _int = 0, *, out: Tensor | None = None) -> Tensor:
+    """Return a copy of a matrix's diagonal, or the matrix that has a vector as its diagonal."""
+def diag_embed(input: Tensor, offset: _int = 0, dim1: _int = -2, dim2: _int = -1) -> Tensor:
+    """Return matrices of zeros, each with a vector of the last dimension on a diagonal."""
 def diagonal(input: Tensor, offset: _int = 0, dim1: _int = 0, dim2: _int = 1) -> Tensor:
     """Return a view of the diagonal of two dimensions, as a new last dimension."""
+def diff(input: Tensor, n: _int = 1, dim: _int = -1, prepend: Tensor | None = None, append: Tensor | None = None) -> Tensor:
+    """Return the differences of neighbours along `dim`, taken `n` times."""
 def digamma(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The derivative of `lgamma`."""
 def digamma_(self: Tensor) -> Tensor:
@@ -250,6 +280,16 @@ def dsplit(input: Tensor, indices_or_sections: Sections) -> tuple[Tensor, ...]:
     """`tensor_split` along the third dimension. A number of pieces must divide it."""
 from nbgrad._core.dtypes import dtype as dtype
 e: _float
+def elementwise(function: Scalar | None = None, /, *, derivative: Scalar | Sequence[Scalar | None] | None = None) -> Any:
+    """Turn a scalar Python function into an op on tensors, with one fused kernel.
+
+    The op broadcasts, promotes, takes `out=`, and has derivatives of every order. `op.inplace`
+    writes over its first argument, and `op.py_func` is the plain function. The function is read
+    at the op's first call, which freezes the globals and closure values that it uses.
+
+    `derivative` replaces the automatic derivative. It takes the function's arguments, and returns
+    a partial derivative for each; or it is a tuple of such functions, one for each argument.
+    """
 def empty(*size: Any, out: Tensor | None = None, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
     """Return a tensor whose elements are unset."""
 def empty_like(input: Tensor, *, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
@@ -294,6 +334,8 @@ def fix_(self: Tensor) -> Tensor:
     """`trunc`, in place. Round towards zero."""
 def flatten(input: Tensor, start_dim: _int = 0, end_dim: _int = -1) -> Tensor:
     """Merge the dimensions from `start_dim` to `end_dim` into one, as `reshape` would."""
+def flip(input: Tensor, dims: _Dims, *more: _int) -> Tensor:
+    """Return a copy in reverse order along each of `dims`."""
 float: _dtype
 float32: _dtype
 float64: _dtype
@@ -315,12 +357,15 @@ def frac(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The fractional part, with the sign of `input`."""
 def frac_(self: Tensor) -> Tensor:
     """`frac`, in place. The fractional part, with the sign of `input`."""
+def from_dlpack(ext_tensor: Any) -> Tensor:
+    """Return a tensor on the memory of another library's array, or of a DLPack capsule."""
 def from_numpy(ndarray: numpy.ndarray) -> Tensor:
     """Return a tensor on the array's own memory. It is read-only if the array is."""
 def full(size: Sequence[_int], fill_value: dtypes.Number | Tensor, *, out: Tensor | None = None, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
     """Return a tensor filled with `fill_value`, whose type decides the default dtype."""
 def full_like(input: Tensor, fill_value: dtypes.Number | Tensor, *, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
     """`full`, with the shape, dtype and order in memory of `input`."""
+from nbgrad import func as func
 def gather(input: Tensor, dim: _int, index: Tensor, *, sparse_grad: _bool = False, out: Tensor | None = None) -> Tensor:
     """Return, for each position of `index`, the element that it picks along `dim`."""
 def gcd(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
@@ -331,6 +376,8 @@ def ge(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = N
     """Whether `input` is at least `other`."""
 def ger(input: Tensor, vec2: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the matrix of products of two vectors' elements."""
+def get_default_device() -> _device:
+    """Return the device of new tensors that are given none."""
 def get_default_dtype() -> _dtype:
     """Return the dtype that Python floats and most constructors give."""
 def get_num_threads() -> _int:
@@ -623,6 +670,8 @@ def resolve_neg(input: Tensor) -> Tensor:
     """Return `input`: conjugation and negation are never left pending."""
 def result_type(tensor: Tensor | dtypes.Number, other: Tensor | dtypes.Number) -> dtypes.dtype:
     """Return the dtype of arithmetic on two tensors or numbers."""
+def roll(input: Tensor, shifts: _Dims, dims: _Dims | None = None) -> Tensor:
+    """Shift elements along `dims`, or in row-major order. Those that fall off come round again."""
 def round(input: Tensor, *, decimals: _int = 0, out: Tensor | None = None) -> Tensor:
     """Round to `decimals` places, with halves going to the even neighbour."""
 def round_(self: Tensor, *, decimals: _int = 0) -> Tensor:
@@ -647,6 +696,8 @@ def selu(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`elu`, scaled to keep the mean and variance of activations."""
 def selu_(self: Tensor) -> Tensor:
     """`selu`, in place. `elu`, scaled to keep the mean and variance of activations."""
+def set_default_device(device: Any) -> None:
+    """Choose the device of new tensors that are given none, in all threads. None is the CPU."""
 def set_default_dtype(d: _dtype | type) -> None:
     """Make `float32` or `float64` the default floating-point dtype."""
 from nbgrad.autograd.grad_mode import set_grad_enabled as set_grad_enabled
@@ -689,6 +740,9 @@ def sinh_(self: Tensor) -> Tensor:
     """`sinh`, in place. The hyperbolic sine."""
 def softmax(input: Tensor, dim: _int, dtype: dtypes.dtype | None = None, *, out: Tensor | None = None) -> Tensor:
     """Return `exp(input)`, scaled to sum to 1 along `dim`. A row that is all -inf gives NaN."""
+from nbgrad import solvers as solvers
+def sort(input: Tensor, dim: _int = -1, descending: _bool = False, stable: _bool = False) -> Sorted:
+    """Return the values sorted along `dim`, and where each came from. It is always stable."""
 from nbgrad import special as special
 def split(tensor: Tensor, split_size_or_sections: _int | Sequence[_int], dim: _int = 0) -> tuple[Tensor, ...]:
     """Return views of consecutive pieces along `dim`, of one size or of the given sizes."""
@@ -744,8 +798,18 @@ def threshold(input: Tensor | Number, threshold: Number, value: Number, *, out: 
     """`input` above `threshold`, and `value` elsewhere."""
 def threshold_(self: Tensor, threshold: Number, value: Number) -> Tensor:
     """`threshold`, in place. `input` above `threshold`, and `value` elsewhere."""
+def tile(input: Tensor, *sizes: Any, dims: Sequence[_int] | None = None) -> Tensor:
+    """`repeat`, with a count of 1 for the leading dimensions that are not given one."""
+def topk(input: Tensor, k: _int, dim: _int = -1, largest: _bool = True, sorted: _bool = True) -> Sorted:
+    """Return the `k` largest or smallest values along `dim`, in order, and their indices."""
+def trace(input: Tensor) -> Tensor:
+    """Return the sum of a matrix's diagonal."""
 def transpose(input: Tensor, dim0: _int, dim1: _int) -> Tensor:
     """Return a view with two dimensions swapped."""
+def tril(input: Tensor, diagonal: _int = 0, *, out: Tensor | None = None) -> Tensor:
+    """Return a copy with zeros above a diagonal of the last two dimensions."""
+def triu(input: Tensor, diagonal: _int = 0, *, out: Tensor | None = None) -> Tensor:
+    """Return a copy with zeros below a diagonal of the last two dimensions."""
 def true_divide(input: Tensor | Number, other: Tensor | Number, *, rounding_mode: str | None = None, out: Tensor | None = None) -> Tensor:
     """`input / other`, rounded if `rounding_mode` is "trunc" or "floor"."""
 def trunc(input: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -759,6 +823,7 @@ def unflatten(input: Tensor, dim: _int, sizes: Sequence[_int]) -> Tensor:
     """Return a view with `dim` split into `sizes`."""
 def unsqueeze(input: Tensor, dim: _int) -> Tensor:
     """Return a view with a new dimension of size 1 at `dim`."""
+from nbgrad import utils as utils
 def var(input: Tensor, dim: Dims = None, unbiased: _bool | None = None, keepdim: _bool = False, *, correction: _float | None = None, out: Tensor | None = None) -> Tensor:
     """Return the variance over `dim`. It divides by the count less `correction`, 1 by default."""
 def var_mean(input: Tensor, dim: Dims = None, unbiased: _bool | None = None, keepdim: _bool = False, *, correction: _float | None = None) -> tuple[Tensor, Tensor]:

@@ -2,6 +2,7 @@ import inspect
 import os
 import subprocess
 import sys
+import tracemalloc
 
 import numba
 import numpy as np
@@ -300,3 +301,19 @@ def test_the_environment_chooses_the_mode():
     message = run_typed_in("raise").stderr
     assert "<stdin>:2" in message and "<stdin>:3" in message
     assert "NBGRAD_INPLACE must be one of" in run_typed_in("sometimes").stderr
+
+
+def test_exporting_a_whole_history_at_every_step_keeps_memory_linear():
+    k, u = leaf(np.full(64, 0.999)), nbgrad.ones(301, 64, dtype=nbgrad.float64)
+    tracemalloc.start()
+    try:
+        for t in range(300):
+            u[t + 1] = u[t] * k
+            u.detach().numpy()[t] = 0
+            if t == 5:
+                before = tracemalloc.get_traced_memory()[0]
+        assert tracemalloc.get_traced_memory()[0] - before < 20 * u.nbytes
+    finally:
+        tracemalloc.stop()
+    u[-1].sum().backward()
+    check(k.grad, np.full(64, 300 * 0.999**299))

@@ -12,6 +12,8 @@ import pytest
 import nbgrad
 
 MODULES = ["", ".autograd", ".nn", ".nn.functional", ".nn.init", ".optim", ".special"]
+MODULES += [".autograd.forward_ad", ".autograd.function", ".autograd.functional", ".autograd.graph"]
+MODULES += [".cuda", ".func", ".nn.utils", ".solvers", ".testing", ".utils.checkpoint"]
 ALIASES = {
     "float": "float32",
     "double": "float64",

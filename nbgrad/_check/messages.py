@@ -56,7 +56,8 @@ def suggest_fix(saved: Location, written: Location, whole: bool, continued: bool
             f"(and drop retain_graph=True); otherwise {later}."
         )
     clone = f"on {there}, call .clone() on the value that line {written.lineno} overwrites"
-    if whole and written.op.endswith("_") and written.op not in _OVERWRITERS:
+    spelled_out = written.op not in _OVERWRITERS and "backward(" not in written.source
+    if whole and written.op.endswith("_") and spelled_out:
         form = f"{written.op[:-1]}() in place of {written.op}()"
         if "inplace=True" in written.source:
             form = "inplace=False"

@@ -50,7 +50,9 @@ def save(array: Array, tag: Any, op: str, state: State) -> Saved:
     is_new = log is None
     if log is None:
         log = storage.log = Log()
-    if state.mode is not RAISE and log.watch is None:
+    # A storage that has been copied whole may be again, so its saves are tracked from now on.
+    recopied = is_new and storage.guard is not None and storage.guard.sealed
+    if (state.mode is not RAISE or recopied) and log.watch is None:
         log.watch = Watch(storage.nbytes, complete=is_new)
     if storage.guard is not None or log.watch:
         exposed = guard_of(storage).exports

@@ -10,6 +10,10 @@ from .._core.sites import Site
 from .._core.storage import Array, Region
 from .elements import Canvas, shared_starts, spans_meet
 
+# An element's mark. One that was copied for an alias needs no second copy, but a checked write
+# to it still counts.
+FREE, COPIED, NEEDED = range(3)
+
 
 class Note:
     """What a save holds beyond the usual: its identity for a watch, and perhaps a snapshot."""
@@ -31,7 +35,7 @@ class Watch:
         self.nbytes, self.complete = nbytes, complete
         self.saves: weakref.WeakSet[Note] = weakref.WeakSet()
         self.unpainted: weakref.WeakSet[Note] = weakref.WeakSet()
-        self.marks = Canvas(nbytes, np.bool_)
+        self.marks = Canvas(nbytes, np.uint8)
 
     def add(self, note: Note) -> None:
         """Register a save."""
@@ -39,11 +43,11 @@ class Watch:
             self.saves.add(note)
             self.unpainted.add(note)
 
-    def marked(self, region: Region) -> np.ndarray:
-        """For each element of a region, whether a save may need it."""
+    def marked(self, region: Region, unseen: bool = False) -> np.ndarray:
+        """For each element of a region, whether a write to it may matter to a save."""
         while self.unpainted:
-            self.marks.paint(self.unpainted.pop().region, True)
-        return np.asarray(self.marks.look(region).any(-1))
+            self.marks.paint(self.unpainted.pop().region, NEEDED)
+        return np.asarray((self.marks.look(region) > (COPIED if unseen else FREE)).any(-1))
 
     def victim(self, region: Region) -> Note | None:
         """The oldest live save that a write to a region would hit."""
@@ -55,5 +59,5 @@ class Watch:
             if spans_meet(note.region, region) and shared_starts(note.region, region).size
         ]
         if not hit:  # the marks were those of saves that have died
-            self.marks.paint(region, False)
+            self.marks.paint(region, FREE)
         return min(hit, key=lambda note: note.version, default=None)

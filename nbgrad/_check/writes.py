@@ -17,6 +17,7 @@ from . import audit
 from .elements import starts
 from .log import Log, Write, covers, live_log
 from .messages import overwritten, refused
+from .watch import COPIED, FREE
 
 
 def before_write(storage: Storage, region: Region | Callable[[], Region], op: str) -> None:
@@ -81,7 +82,7 @@ def _log(storage: Storage, find: Region | Callable[[], Region], op: str, unseen:
             if hit:
                 raise overwritten(storage, *hit, entry, early=True)
     for each in logs:
-        marked = each.watch.marked(region) if each.watch and each.watch.complete else None
+        marked = each.watch.marked(region, unseen) if each.watch and each.watch.complete else None
         if marked is None or marked.any():
             if keeps:
                 _keep(storage, each, entry, marked)
@@ -106,8 +107,8 @@ def _keep(storage: Storage, log: Log, entry: Write, marked: np.ndarray | None) -
         write(index, places)
         needed = Region(region.layout.restride(places.shape, (0,)), 0, index)
     log.append(entry._replace(kept=(needed, copy_of(storage.address, needed))))
-    if log.watch and not entry.unseen:
-        log.watch.marks.paint(needed, False)
+    if log.watch:
+        log.watch.marks.paint(needed, COPIED if entry.unseen else FREE)
     if covers(needed, storage):
         # Its saves need no further copies, so later saves begin a log of their own.
         log.sealed_at = len(log) - 1

@@ -15,6 +15,7 @@ from nbgrad._core.dtypes import Number
 from nbgrad._core.layout import Size
 from nbgrad._engine.entry import Tensors
 from nbgrad._graph.tensor import Tensor
+from nbgrad._ops.arranging import Dims as _Dims
 from nbgrad._ops.axes import Dims
 from nbgrad._ops.extremes import MinMax
 from nbgrad._ops.fields import RemovableHandle
@@ -22,6 +23,7 @@ from nbgrad._ops.generator import Generator
 from nbgrad._ops.options import layout as _layout
 from nbgrad._ops.options import memory_format
 from nbgrad._ops.pieces import Sections
+from nbgrad._ops.sorting import Sorted
 from types import EllipsisType
 from typing import Any
 
@@ -52,7 +54,14 @@ class TensorMethods:
         ...
     def __copy__(self) -> Tensor:
         ...
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        """Describes a CUDA tensor to Numba, CuPy and others."""
     def __deepcopy__(self, memo: dict[Any, Any]) -> Tensor:
+        ...
+    def __dlpack__(self, *, stream: _int | None = None, max_version: tuple[_int, _int] | None = None, dl_device: tuple[_int, _int] | None = None, copy: _bool | None = None) -> Any:
+        ...
+    def __dlpack_device__(self) -> tuple[_int, _int]:
         ...
     def __eq__(self, other: Tensor | complex) -> Tensor:
         ...
@@ -130,6 +139,8 @@ class TensorMethods:
         ...
     def __rand__(self, other: Tensor | complex) -> Tensor:
         ...
+    def __rdiv__(self, other: Tensor | complex) -> Tensor:
+        ...
     def __reduce__(self) -> tuple[Any, ...]:
         ...
     def __repr__(self) -> str:
@@ -171,6 +182,8 @@ class TensorMethods:
     @property
     def _base(self) -> Tensor | None:
         """The tensor that this one is a view of, if any."""
+    def _is_view(self) -> _bool:
+        """Return whether this tensor is a view of another."""
     @staticmethod
     def _make_subclass(cls: _type[Tensor], data: Tensor, require_grad: _bool = False) -> Any:
         """Return a leaf of class `cls` on the memory of `data`."""
@@ -195,18 +208,20 @@ class TensorMethods:
         """`acosh`, in place. The inverse hyperbolic cosine."""
     def add(self, other: Tensor | Number, *, alpha: Number = 1) -> Tensor:
         """`input + alpha * other`."""
-    def add_(self, other: Tensor | Number, *, alpha: Number = 1) -> Tensor:
+    def add_(self, other: Tensor | Number, last: Tensor | None = None, *, alpha: Number = 1) -> Tensor:
         """`add`, in place. `input + alpha * other`."""
     def addcdiv(self, tensor1: Tensor | Number, tensor2: Tensor | Number, *, value: Number = 1) -> Tensor:
         """`input + value * tensor1 / tensor2`."""
-    def addcdiv_(self, tensor1: Tensor | Number, tensor2: Tensor | Number, *, value: Number = 1) -> Tensor:
+    def addcdiv_(self, tensor1: Tensor | Number, tensor2: Tensor | Number, last: Tensor | None = None, *, value: Number = 1) -> Tensor:
         """`addcdiv`, in place. `input + value * tensor1 / tensor2`."""
     def addcmul(self, tensor1: Tensor | Number, tensor2: Tensor | Number, *, value: Number = 1) -> Tensor:
         """`input + value * tensor1 * tensor2`."""
-    def addcmul_(self, tensor1: Tensor | Number, tensor2: Tensor | Number, *, value: Number = 1) -> Tensor:
+    def addcmul_(self, tensor1: Tensor | Number, tensor2: Tensor | Number, last: Tensor | None = None, *, value: Number = 1) -> Tensor:
         """`addcmul`, in place. `input + value * tensor1 * tensor2`."""
     def addmm(self, mat1: Tensor, mat2: Tensor, *, beta: dtypes.Number = 1, alpha: dtypes.Number = 1, out: Tensor | None = None) -> Tensor:
         """Return `beta * input + alpha * (mat1 @ mat2)`. If `beta` is 0, NaN in `input` is ignored."""
+    def addmm_(self, mat1: Tensor, mat2: Tensor, *, beta: dtypes.Number = 1, alpha: dtypes.Number = 1) -> Tensor:
+        """`addmm`, in place."""
     def adjoint(self) -> Tensor:
         """The conjugate transpose of the last two dimensions: a view only if the tensor is real."""
     def all(self, dim: Dims = None, keepdim: _bool = False, *, out: Tensor | None = None) -> Tensor:
@@ -255,6 +270,8 @@ class TensorMethods:
         """Return the index of the first largest element along `dim`, or in the flattened tensor."""
     def argmin(self, dim: _int | None = None, keepdim: _bool = False, *, out: Tensor | None = None) -> Tensor:
         """Return the index of the first smallest element along `dim`, or in the flattened tensor."""
+    def argsort(self, dim: _int = -1, descending: _bool = False, stable: _bool = False) -> Tensor:
+        """Return the indices that sort along `dim`. The sort is always stable."""
     def argwhere(self) -> Tensor:
         """Return the position of each nonzero element, as a row."""
     def as_strided(self, size: Sequence[_int], stride: Sequence[_int], storage_offset: _int | None = None) -> Tensor:
@@ -379,6 +396,16 @@ class TensorMethods:
         """Return how many elements over `dim` are nonzero."""
     def cpu(self, memory_format: memory_format | None = None) -> Tensor:
         """Return this tensor in the host's memory."""
+    def cuda(self, device: Any = None, non_blocking: _bool = False, memory_format: memory_format | None = None) -> Tensor:
+        """Return this tensor in the GPU's memory."""
+    def cumprod(self, dim: _int, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
+        """Return the running product along `dim`."""
+    def cumprod_(self, dim: _int) -> Tensor:
+        """`cumprod`, in place."""
+    def cumsum(self, dim: _int, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
+        """Return the running sum along `dim`."""
+    def cumsum_(self, dim: _int) -> Tensor:
+        """`cumsum`, in place."""
     @property
     def data(self) -> Tensor:
         """The same memory, outside autograd: backward still gets the values that forward used."""
@@ -393,12 +420,18 @@ class TensorMethods:
     def detach(self) -> Tensor:
         """Return the same memory without history. Writes to it are checked like any other."""
     def detach_(self) -> Tensor:
-        """Drop this tensor's history."""
+        """Drop this tensor's history and its tangent."""
     @property
     def device(self) -> devices.device:
         """Where the elements are."""
+    def diag(self, diagonal: _int = 0, *, out: Tensor | None = None) -> Tensor:
+        """Return a copy of a matrix's diagonal, or the matrix that has a vector as its diagonal."""
+    def diag_embed(self, offset: _int = 0, dim1: _int = -2, dim2: _int = -1) -> Tensor:
+        """Return matrices of zeros, each with a vector of the last dimension on a diagonal."""
     def diagonal(self, offset: _int = 0, dim1: _int = 0, dim2: _int = 1) -> Tensor:
         """Return a view of the diagonal of two dimensions, as a new last dimension."""
+    def diff(self, n: _int = 1, dim: _int = -1, prepend: Tensor | None = None, append: Tensor | None = None) -> Tensor:
+        """Return the differences of neighbours along `dim`, taken `n` times."""
     def digamma(self) -> Tensor:
         """The derivative of `lgamma`."""
     def digamma_(self) -> Tensor:
@@ -470,6 +503,8 @@ class TensorMethods:
         """`trunc`, in place. Round towards zero."""
     def flatten(self, start_dim: _int = 0, end_dim: _int = -1) -> Tensor:
         """Merge the dimensions from `start_dim` to `end_dim` into one, as `reshape` would."""
+    def flip(self, dims: _Dims, *more: _int) -> Tensor:
+        """Return a copy in reverse order along each of `dims`."""
     def float(self, memory_format: memory_format | None = None) -> Tensor:
         """Cast to float32."""
     def float_power(self, exponent: Tensor | Number) -> Tensor:
@@ -575,8 +610,8 @@ class TensorMethods:
         """Return whether the dtype is complex."""
     def is_conj(self) -> _bool:
         """Return False: conjugation and negation are never left pending."""
-    def is_contiguous(self) -> _bool:
-        """Return whether the elements lie in row-major order, with no gaps."""
+    def is_contiguous(self, *, memory_format: memory_format | None = None) -> _bool:
+        """Return whether the elements lie in row-major order, or that of a format, with no gaps."""
     @property
     def is_cpu(self) -> _bool:
         """Whether the elements are in the host's memory."""
@@ -815,7 +850,7 @@ class TensorMethods:
     def numel(self) -> _int:
         """Return the number of elements."""
     def numpy(self, *, force: _bool = False) -> _numpy.ndarray:
-        """Return an array on the same memory. `force` allows a tensor that requires grad."""
+        """Return an array on the same memory. `force` detaches it, and copies it from a GPU."""
     def outer(self, vec2: Tensor, *, out: Tensor | None = None) -> Tensor:
         """Return the matrix of products of two vectors' elements."""
     def permute(self, *order: Any, dims: Sequence[_int] | None = None) -> Tensor:
@@ -864,6 +899,8 @@ class TensorMethods:
         """The remainder with the sign of `other`, as Python's `%` gives."""
     def remainder_(self, other: Tensor | Number) -> Tensor:
         """`remainder`, in place. The remainder with the sign of `other`, as Python's `%` gives."""
+    def repeat(self, *sizes: Any, repeats: Sequence[_int] | None = None) -> Tensor:
+        """Return copies of the tensor side by side, so many along each dimension."""
     @property
     def requires_grad(self) -> _bool:
         """Whether ops on this tensor are recorded."""
@@ -891,6 +928,8 @@ class TensorMethods:
     @property
     def retains_grad(self) -> _bool:
         """Whether `retain_grad()` is in effect."""
+    def roll(self, shifts: _Dims, dims: _Dims | None = None) -> Tensor:
+        """Shift elements along `dims`, or in row-major order. Those that fall off come round again."""
     def round(self, *, decimals: _int = 0) -> Tensor:
         """Round to `decimals` places, with halves going to the even neighbour."""
     def round_(self, *, decimals: _int = 0) -> Tensor:
@@ -909,6 +948,8 @@ class TensorMethods:
         """Add each element of `src` where `index` says along `dim`."""
     def select(self, dim: _int, index: _int) -> Tensor:
         """Return a view of position `index` along `dim`, without that dimension."""
+    def set_(self, source: Tensor | None = None) -> Tensor:
+        """Point this tensor at the memory of `source`, or at no elements. Neither may be tracked."""
     def sgn(self) -> Tensor:
         """`input / abs(input)`, and 0 at 0."""
     def sgn_(self) -> Tensor:
@@ -944,6 +985,8 @@ class TensorMethods:
         """Return the shape, or the size of one dimension."""
     def softmax(self, dim: _int, dtype: dtypes.dtype | None = None, *, out: Tensor | None = None) -> Tensor:
         """Return `exp(input)`, scaled to sum to 1 along `dim`. A row that is all -inf gives NaN."""
+    def sort(self, dim: _int = -1, descending: _bool = False, stable: _bool = False) -> Sorted:
+        """Return the values sorted along `dim`, and where each came from. It is always stable."""
     def split(self, split_size: _int | Sequence[_int], dim: _int = 0) -> tuple[Tensor, ...]:
         """Return views of consecutive pieces along `dim`, of one size or of the given sizes."""
     def split_with_sizes(self, split_sizes: Sequence[_int], dim: _int = 0) -> tuple[Tensor, ...]:
@@ -968,11 +1011,11 @@ class TensorMethods:
         """Return the step, in elements, along each dimension or along one."""
     def sub(self, other: Tensor | Number, *, alpha: Number = 1) -> Tensor:
         """`input - alpha * other`."""
-    def sub_(self, other: Tensor | Number, *, alpha: Number = 1) -> Tensor:
+    def sub_(self, other: Tensor | Number, last: Tensor | None = None, *, alpha: Number = 1) -> Tensor:
         """`sub`, in place. `input - alpha * other`."""
     def subtract(self, other: Tensor | Number, *, alpha: Number = 1) -> Tensor:
         """`input - alpha * other`."""
-    def subtract_(self, other: Tensor | Number, *, alpha: Number = 1) -> Tensor:
+    def subtract_(self, other: Tensor | Number, last: Tensor | None = None, *, alpha: Number = 1) -> Tensor:
         """`sub`, in place. `input - alpha * other`."""
     def sum(self, dim: Dims = None, keepdim: _bool = False, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
         """Return the sum over `dim`, accumulated in 64 bits. Integers and bools give int64."""
@@ -1002,14 +1045,28 @@ class TensorMethods:
         """`tanh`, in place. The hyperbolic tangent."""
     def tensor_split(self, indices_or_sections: Sections, dim: _int = 0) -> tuple[Tensor, ...]:
         """Return views of exactly this many near-equal pieces along `dim`, or cut at these indices."""
+    def tile(self, *sizes: Any, dims: Sequence[_int] | None = None) -> Tensor:
+        """`repeat`, with a count of 1 for the leading dimensions that are not given one."""
     def to(self, *args: Any, device: Any = None, dtype: Any = None, non_blocking: _bool = False, copy: _bool = False, memory_format: memory_format | None = None) -> Tensor:
         """Convert to a dtype, a device, both, or those of another tensor, copying only if need be."""
     def tolist(self) -> Any:
         """Return the elements as nested lists of Python numbers."""
+    def topk(self, k: _int, dim: _int = -1, largest: _bool = True, sorted: _bool = True) -> Sorted:
+        """Return the `k` largest or smallest values along `dim`, in order, and their indices."""
+    def trace(self) -> Tensor:
+        """Return the sum of a matrix's diagonal."""
     def transpose(self, dim0: _int, dim1: _int) -> Tensor:
         """Return a view with two dimensions swapped."""
     def transpose_(self, dim0: _int, dim1: _int) -> Tensor:
         """`transpose`, in place."""
+    def tril(self, diagonal: _int = 0, *, out: Tensor | None = None) -> Tensor:
+        """Return a copy with zeros above a diagonal of the last two dimensions."""
+    def tril_(self, diagonal: _int = 0) -> Tensor:
+        """`tril`, in place."""
+    def triu(self, diagonal: _int = 0, *, out: Tensor | None = None) -> Tensor:
+        """Return a copy with zeros below a diagonal of the last two dimensions."""
+    def triu_(self, diagonal: _int = 0) -> Tensor:
+        """`triu`, in place."""
     def true_divide(self, other: Tensor | Number, *, rounding_mode: str | None = None) -> Tensor:
         """`input / other`, rounded if `rounding_mode` is "trunc" or "floor"."""
     def true_divide_(self, other: Tensor | Number, *, rounding_mode: str | None = None) -> Tensor:
@@ -1021,7 +1078,7 @@ class TensorMethods:
     def type(self, dtype: Any = None, non_blocking: _bool = False) -> Any:
         """Cast to a dtype or a tensor type; with neither, return the name of this tensor's type."""
     def type_as(self, other: Tensor) -> Tensor:
-        """Cast to the dtype of `other`."""
+        """Convert to the dtype and device of `other`."""
     def unbind(self, dim: _int = 0) -> tuple[Tensor, ...]:
         """Return a view of each position along `dim`."""
     def unflatten(self, dim: _int, sizes: Sequence[_int]) -> Tensor:

@@ -106,7 +106,7 @@ def check_fits(op: str, result: Layout, target: Tensor, shape: Shape | None = No
         raise refused(
             op,
             f"result type {result.dtype.name} can't be cast to the desired output type {to.name}.",
-            f"use the out-of-place form, or convert the destination first with .to({result.dtype}).",
+            f"use the out-of-place form, or convert the destination with .to({result.dtype}).",
         )
     if shape is not None and shape != result.shape:
         raise refused(

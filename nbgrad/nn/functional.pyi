@@ -1,6 +1,7 @@
 # Written by tools/write_stubs.py: run `make stubs` instead of editing it.
 # mypy: disable-error-code="misc, override"
 
+from collections.abc import Sequence
 from nbgrad._core import dtypes
 from nbgrad._core.dtypes import Number
 from nbgrad._graph.tensor import Tensor
@@ -63,6 +64,11 @@ def nll_loss(input: Tensor, target: Tensor, weight: Tensor | None = None, size_a
     """Return the negated log-probability of each target class. Classes lie along dimension 1."""
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     """Return int64 rows that are 1 at each index. By default, the largest index is the last."""
+def pad(input: Tensor, pad: Sequence[int], mode: str = 'constant', value: float | None = None) -> Tensor:
+    """Add elements before and after each dimension, from the last one backwards.
+
+    `mode` is "constant", "reflect", "replicate" or "circular". A negative count removes elements.
+    """
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """`max(input, 0)`."""
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:

@@ -49,8 +49,8 @@ class FunctionCtx:
         for number, value in enumerate(values):
             if not isinstance(value, Tensor) and not (value is None and method.startswith("save")):
                 raise TypeError(
-                    f"{self._function.__name__}: {method} takes only tensors, but argument {number} "
-                    f"is of type {type(value).__name__}. Keep other values as attributes of ctx."
+                    f"{self._function.__name__}: {method} takes only tensors, but argument "
+                    f"{number} is a {type(value).__name__}. Keep such values as attributes of ctx."
                 )
         return values
 

@@ -84,9 +84,9 @@ def wrong_count(function: type, expected: int, got: int) -> RuntimeError:
 def invalid_gradient(function: type, position: int, problem: str) -> RuntimeError:
     """One of `backward`'s results is no gradient of its input."""
     return RuntimeError(
-        f"{function.__name__}.backward returned an invalid gradient at index {position}: {problem}. "
-        "Return one gradient for each argument of forward, in order, each of that argument's "
-        "shape, or None."
+        f"{function.__name__}.backward returned an invalid gradient at index {position}: "
+        f"{problem}. Return one gradient for each argument of forward, in order, each of that "
+        "argument's shape, or None."
     )
 
 
