@@ -95,13 +95,11 @@ class _PrimalRoot(Root):
 
     __slots__ = ("real",)
 
-    dropped = None
-
     def __init__(self, real: Root, base: Tensor) -> None:
         self.real, self.base, self.mirror = real, weakref.ref(base), None
 
 
-for _name in set(Root.__slots__) - {"base", "mirror"}:
+for _name in set(vars(Root)["__slots__"]) - {"base", "mirror"}:
     setattr(_PrimalRoot, _name, _shared(_name))
 
 
