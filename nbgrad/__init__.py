@@ -2,13 +2,14 @@
 
 import math as _math
 
-from . import _ops, autograd, cuda, nn, optim, special, testing, utils
+from . import _ops, autograd, cuda, func, nn, optim, solvers, special, testing, utils
 from ._backend.cpu.threads import get_num_threads
 from ._core import dtypes as _dtypes
 from ._core.devices import device, get_default_device, set_default_device
 from ._core.dtypes import can_cast, dtype, get_default_dtype, promote_types, set_default_dtype
 from ._core.layout import Size
 from ._graph.tensor import Tensor
+from ._loops import kernel
 from ._ops.publish import NAMESPACES as _NAMESPACES
 from .autograd.anomaly_mode import is_anomaly_enabled
 from .autograd.grad_mode import (

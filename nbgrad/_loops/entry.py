@@ -1,0 +1,252 @@
+"""The decorator, and a call's arguments: their types, their aliases and the writes to them."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import struct
+from collections.abc import Callable, Hashable, Sequence
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from .._backend.launch import read as host_view
+from .._backend.launch import write
+from .._check.messages import refused
+from .._core import dtypes
+from .._core.devices import CPU
+from .._core.errors import AutogradError, explain
+from .._core.sites import locate, user_site
+from .._core.state import local
+from .._engine.custom.node import refusal
+from .._graph import gate
+from .._graph.history import edge_of
+from .._graph.nodes import Label
+from .._graph.record import needs_grad
+from .._graph.tensor import Tensor
+from .._ops.basic import as_number, from_host
+from .._ops.fills import assign
+from .._ops.interop import dtype_of
+from .._scalar.reader.functions import plain
+from .execution import Compiled, Run
+from .functions import Call, evaluate
+from .reading import ARGUMENT, ARRAY, CONSTANT, NUMBER, RESULT, TUPLE, Reading, read
+
+
+class Arguments:
+    """The arrays and the numbers of one call, in order, and the types of all that it was given."""
+
+    def __init__(self, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+        self.name = name
+        self.arrays: list[Any] = []
+        self.numbers: list[int] = []
+        positional = tuple(map(self._take, args))
+        self.types = positional, tuple((key, self._take(each)) for key, each in kwargs.items())
+
+    def _take(self, value: Any) -> Any:
+        if isinstance(value, Tensor | np.ndarray):
+            if isinstance(value, Tensor) and value._layout.device is not CPU:
+                raise NotImplementedError(
+                    f"@kernel {self.name} runs on the CPU only, but was given a tensor on "
+                    f"{value.device}. Move it with .cpu(), which keeps its gradient."
+                )
+            element = value._layout.dtype if isinstance(value, Tensor) else dtype_of(value)
+            if element.kind != "c":
+                self.arrays.append(value)
+                return ARRAY, element, value.ndim
+        elif isinstance(value, tuple):
+            return TUPLE, type(value), tuple(map(self._take, value))
+        elif isinstance(number := as_number(value), int | float):
+            bits = struct.unpack("q", struct.pack("d", number))[0] if type(number) is float else number
+            self.numbers.append(int(bits))
+            return NUMBER, dtypes.FROM_PYTHON[type(number)]
+        elif value is None or isinstance(value, str | np.dtype) or callable(value):
+            return CONSTANT, value
+        what = "a complex array" if isinstance(value, Tensor | np.ndarray) else f"a {type(value).__name__}"
+        raise TypeError(
+            f"@kernel {self.name} was given {what}. It takes real tensors, NumPy arrays, numbers, "
+            "functions, strings, None, and tuples of these."
+        )
+
+
+def _on_host(value: Any) -> np.ndarray:
+    return host_view(value) if isinstance(value, Tensor) else value  # type: ignore[no-any-return]
+
+
+def _packed(array: np.ndarray) -> np.ndarray:
+    if array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative:
+        return array
+    return np.array(array, array.dtype.newbyteorder("="), order="C")
+
+
+class Kernel:
+    """A function of arrays that takes tensors and has derivatives. `kernel` makes one."""
+
+    def __init__(self, function: Any, checkpoint: bool, check_bounds: bool) -> None:
+        self.py_func = plain(getattr(function, "py_func", function))
+        if not isinstance(self.py_func, FunctionType):
+            raise TypeError(f"kernel() takes a plain or @njit function, not {type(function).__name__}")
+        functools.update_wrapper(self, self.py_func)
+        self._name, self._signature = self.py_func.__name__, inspect.signature(self.py_func)
+        self._checkpoint, self._check_bounds = checkpoint, check_bounds
+        self._frozen: dict[Hashable, Any] = {}
+        self._programs: dict[Any, tuple[Reading, Compiled]] = {}
+
+    def __repr__(self) -> str:
+        return f"<nbgrad.kernel {self._name}>"
+
+    def _prepare(self, args: Any, kwargs: Any) -> tuple[Arguments, Reading, Compiled]:
+        given = Arguments(self._name, args, kwargs)
+        found = self._programs.get(given.types)
+        if found is None:
+            try:
+                self._signature.bind(*args, **kwargs)
+            except TypeError as error:
+                raise TypeError(f"{self._name}(): {error}") from None
+            reading = read(self.py_func, given.types, self._check_bounds, self._frozen)
+            compiled = Compiled(self._name, reading.program, reading.failures, self._checkpoint)
+            found = self._programs[given.types] = reading, compiled
+        return given, *found
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        given, reading, compiled = self._prepare(args, kwargs)
+        arrays = [*given.arrays, *reading.constants]
+        differentiates = any(map(needs_grad, given.arrays))
+        self._admit(arrays, reading.program.written, differentiates)
+        run = self._differentiated if differentiates else self._plain
+        return _returned(reading.returns, run(compiled, arrays, given.numbers), arrays)
+
+    def _admit(self, arrays: list[Any], written: list[int], differentiates: bool) -> None:
+        """Refuse the call, before anything is written, if any of its writes is not allowed."""
+        name = self._name
+        for root in written:
+            target = arrays[root]
+            if isinstance(target, Tensor):
+                gate.check_no_self_overlap(target, name)
+                gate.admit(target, name, differentiates)
+            elif not target.flags.writeable:
+                raise refused(name, "It writes to a NumPy array that is read-only.", "pass a copy.")
+            elif any(step == 0 and n > 1 for step, n in zip(target.strides, target.shape, strict=True)):
+                raise refused(name, "It writes to an array whose elements overlap.", "pass a copy.")
+            for other, each in enumerate(arrays):
+                if other != root and np.shares_memory(_on_host(target), _on_host(each)):
+                    raise refused(
+                        name,
+                        "It writes to an argument that shares memory with another.",
+                        "pass a .clone() of one of them.",
+                    )
+
+    def _plain(self, compiled: Compiled, arrays: list[Any], numbers: list[int]) -> list[Tensor]:
+        written, hosts = compiled.program.written, list(map(_on_host, arrays))
+        packed = list(map(_packed, hosts))
+        run = Run(compiled, packed, numbers)
+        tensors = [arrays[root] for root in written if isinstance(arrays[root], Tensor)]
+        recorded = [each for each in tensors if gate.admit(each, self._name)]
+        for each in tensors:
+            gate.announce(each, self._name)
+        try:
+            run.forward()
+        finally:
+            for root in written:
+                if packed[root] is not hosts[root]:
+                    _put(arrays[root], packed[root])
+            for each in recorded:
+                gate.recorded(each, self._name, None, each._layout)
+        results = [from_host(run.view(each.root, 0)) for each in compiled.program.results]
+        run.close()
+        return results
+
+    def _differentiated(self, compiled: Compiled, arrays: list[Any], numbers: list[int]) -> list[Tensor]:
+        program, call = compiled.program, Call(compiled, numbers, {})
+        inputs = [each if isinstance(each, Tensor) else from_host(each) for each in arrays]
+        varying = compiled.varying(tuple(k for k, each in enumerate(inputs) if needs_grad(each)))
+        for root in varying.intersection(program.written):
+            if not isinstance(arrays[root], Tensor):
+                raise refused(
+                    self._name,
+                    "It writes values that have a gradient to a NumPy array, which would drop it.",
+                    "pass a tensor in its place, such as nbgrad.tensor(array).",
+                )
+        try:
+            outputs = evaluate(call, inputs)
+        except Exception:
+            if local.state.dual is None:  # otherwise the arguments stay as they were
+                self._spoil(arrays, call.partial, varying)
+            raise
+        for root, value in zip(program.written, outputs[len(program.results) :], strict=True):
+            self._write(arrays[root], value if root in varying else value.detach())
+        return list(outputs[: len(program.results)])
+
+    def _write(self, target: Any, value: Tensor) -> None:
+        if isinstance(target, Tensor):
+            assign(target, value, self._name)
+        else:
+            target[...] = host_view(value)
+
+    def _spoil(self, arrays: list[Any], partial: dict[int, np.ndarray], varying: set[int]) -> None:
+        """Pass on the writes of a call that failed. No gradient can go through them."""
+        name, site = self._name, user_site()
+        edges = tuple(edge_of(each) for each in arrays if isinstance(each, Tensor))
+
+        def error() -> Exception:
+            written, fix = locate(name, site), "compute the tensor again after the exception."
+            headline = "This gradient needs a tensor that a kernel had partly written when it raised."
+            message = explain(headline, [("written by", written)], fix)
+            return AutogradError(message, written=written, fix=fix)
+
+        for root, values in partial.items():
+            value = from_host(values)
+            if root in varying:
+                value._edge = refusal(Label(name, f"{name}Backward"), edges, error)
+            self._write(arrays[root], value)
+
+    def source(self, *args: Any, **kwargs: Any) -> str:
+        """Return the Numba source that a call with these arguments runs.
+
+        If one of them requires grad, that is the forward sweep and then the backward one.
+        """
+        given, _, compiled = self._prepare(args, kwargs)
+        wanted = tuple(k for k, x in enumerate(given.arrays) if getattr(x, "requires_grad", False))
+        if not wanted:
+            return compiled.plain.source
+        forward, backward, _ = compiled.sweeps(wanted)
+        return f"# forward\n{forward.source}\n# backward\n{backward.source}"
+
+    def value_and_grad(self, *example_args: Any, argnums: int | Sequence[int] = 0) -> Any:
+        """Return an `@njit` function of NumPy arrays that gives the value and the gradient.
+
+        The kernel must return one float. The function takes arguments of the examples' dtypes and
+        numbers of dimensions, and gives a tuple of gradients if `argnums` is a tuple.
+        """
+        from .jitted import value_and_grad  # imports Numba
+
+        return value_and_grad(self._prepare, example_args, argnums)
+
+
+def _put(target: Any, values: np.ndarray) -> None:
+    if isinstance(target, Tensor):
+        write(target, values)
+    else:
+        target[...] = values
+
+
+def _returned(form: Any, results: list[Tensor], arrays: list[Any]) -> Any:
+    if form[0] == RESULT:
+        return results[form[1]]
+    if form[0] == ARGUMENT:
+        return arrays[form[1]] if isinstance(arrays[form[1]], Tensor) else from_host(arrays[form[1]])
+    if form[0] == TUPLE:
+        return getattr(form[1], "_make", tuple)(_returned(x, results, arrays) for x in form[2])
+    return None
+
+
+def kernel(function: Any = None, /, *, checkpoint: bool = False, check_bounds: bool = True) -> Any:
+    """Differentiate a plain or `@njit` function of arrays as it is written, overwrites included.
+
+    The result takes tensors in place of arrays, and 0-d tensors in place of numbers. With
+    `checkpoint`, backward runs the outermost time loops again, and their memory grows with the
+    square root of the steps. Without `check_bounds`, an index out of range is undefined.
+    """
+    make: Callable[[Any], Kernel] = lambda f: Kernel(f, checkpoint, check_bounds)  # noqa: E731
+    return make if function is None else make(function)

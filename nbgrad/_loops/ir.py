@@ -1,0 +1,333 @@
+"""Loop programs: structured statements over scalar expressions.
+
+An array is no more than a handle, which names a block of memory, and integers that locate its
+elements there. So views and swaps are arithmetic, and a derivative, which lies in another plane
+of the same block, follows them unaided. A root is an argument or a place that allocates.
+
+Each symbol is assigned once, until `reverse` and `tuning` have done their work.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from .._core import dtypes
+from .._core.dtypes import dtype
+from .._scalar.expr import SYMBOL, Expr, operands, symbol, walk
+
+INT, REAL, BOOL = dtypes.int64, dtypes.float64, dtypes.bool
+HANDLE = "h"
+Cell = tuple[int, int]  # a root and a plane
+
+_numbers = itertools.count()
+
+
+def fresh(kind: dtype, stem: str = "t") -> Expr:
+    """A new symbol."""
+    return symbol((stem, next(_numbers)), kind)
+
+
+def stem_of(name: Expr) -> str:
+    """What a symbol is called in source, before its number."""
+    return str(name.args[0][0])
+
+
+def is_handle(value: Any) -> bool:
+    """Whether a value is a symbol that names a block."""
+    return isinstance(value, Expr) and value.op == SYMBOL and stem_of(value) == HANDLE
+
+
+def like(value: Expr) -> Expr:
+    """A new symbol that can stand for `value`."""
+    return fresh(value.dtype, HANDLE if is_handle(value) else "t")
+
+
+NO_BLOCK = fresh(INT, HANDLE)  # of an array variable that has not been assigned
+
+
+def _inputs(expr: Expr) -> list[Expr]:
+    return operands(expr) + ([] if expr.expansion is None else [expr.expansion])
+
+
+def symbols_in(*values: Expr) -> list[Expr]:
+    """The symbols that some expressions read."""
+    return [each for each in walk(values, _inputs) if each.op == SYMBOL]
+
+
+class Place(NamedTuple):
+    """An element of a block."""
+
+    handle: Expr
+    plane: int
+    offset: Expr
+    dtype: dtype
+
+
+class Statement:
+    """A step of a program."""
+
+    def reads(self) -> list[Expr]:
+        """The expressions that it evaluates itself."""
+        found: list[Any] = []
+        for name, value in vars(self).items():
+            if name != "target":
+                found += value if isinstance(value, tuple) else [value]
+        return [each for each in found if isinstance(each, Expr)]
+
+    def defines(self) -> list[Expr]:
+        """The symbols that it gives to the statements after it."""
+        return [vars(self)["target"]] if "target" in vars(self) else []
+
+    def blocks(self) -> list[Block]:
+        """The statements inside it."""
+        return []
+
+
+Block = list[Statement]
+
+
+@dataclass(eq=False)
+class Let(Statement):
+    """`target = value`."""
+
+    target: Expr
+    value: Expr
+
+
+@dataclass(eq=False)
+class Load(Statement):
+    """Read an element, widened to the dtype of `target`."""
+
+    target: Expr
+    place: Place
+
+
+@dataclass(eq=False)
+class Store(Statement):
+    """Write an element, or add to it."""
+
+    place: Place
+    value: Expr
+    adds: bool = False
+
+
+@dataclass(eq=False)
+class Index(Statement):
+    """Count a negative index from the end if `wraps`, and check it if `failure` is not 0."""
+
+    target: Expr
+    value: Expr
+    size: Expr
+    wraps: bool
+    failure: int
+
+
+@dataclass(eq=False)
+class Stretch(Statement):
+    """The index into a dimension that is broadcast if its size is 1."""
+
+    target: Expr
+    value: Expr
+    size: Expr
+
+
+@dataclass(eq=False)
+class Check(Statement):
+    """Stop the program if `fails` holds."""
+
+    fails: Expr
+    failure: int
+    details: tuple[Expr, ...] = ()
+
+
+@dataclass(eq=False)
+class Allocate(Statement):
+    """Get a block. An earlier one of the root is used again, unless it is among `held`."""
+
+    target: Expr
+    root: int
+    nbytes: Expr
+    held: tuple[Expr, ...] = ()
+
+
+@dataclass(eq=False)
+class Report(Statement):
+    """Leave an integer for the caller, in one of the program's words."""
+
+    word: int
+    value: Expr
+
+
+@dataclass(eq=False)
+class Push(Statement):
+    """Put a value on the tape."""
+
+    value: Expr
+
+
+@dataclass(eq=False)
+class Pop(Statement):
+    """Take a value from the tape."""
+
+    target: Expr
+
+
+@dataclass(eq=False)
+class Snapshot(Statement):
+    """Put all of a cell's memory on the tape, or take it back."""
+
+    cell: Cell
+    restores: bool
+
+
+class Merge(NamedTuple):
+    """A variable that a branch sets."""
+
+    result: Expr
+    yes: Expr
+    no: Expr
+
+
+@dataclass(eq=False)
+class Branch(Statement):
+    """`if test: yes; else: no`."""
+
+    test: Expr
+    yes: Block
+    no: Block
+    merges: list[Merge] = field(default_factory=list)
+
+    def reads(self) -> list[Expr]:
+        return [self.test, *(value for each in self.merges for value in each[1:])]
+
+    def defines(self) -> list[Expr]:
+        return [each.result for each in self.merges]
+
+    def blocks(self) -> list[Block]:
+        return [self.yes, self.no]
+
+
+class Carry(NamedTuple):
+    """A variable that a loop changes: after the loop, in the body, at first, and next time."""
+
+    result: Expr
+    inside: Expr
+    first: Expr
+    following: Expr
+
+
+@dataclass(eq=False)
+class Loop(Statement):
+    """Run `body` for `index` from 0 up to `count`, if given, and until `goes_on` is false after it.
+
+    trips: how often it ran, if there is a `goes_on`.
+    replayed: whether backward runs it again, in place of a tape.
+    """
+
+    index: Expr
+    count: Expr | None
+    body: Block
+    carries: list[Carry] = field(default_factory=list)
+    goes_on: Expr | None = None
+    trips: Expr | None = None
+    backwards: bool = False
+    replayed: bool = False
+    parallel: bool = False
+
+    def reads(self) -> list[Expr]:
+        ends = [each for each in (self.count, self.goes_on) if each is not None]
+        return [*ends, *(value for each in self.carries for value in each[2:])]
+
+    def defines(self) -> list[Expr]:
+        return [each.result for each in self.carries] + ([] if self.trips is None else [self.trips])
+
+    def locals(self) -> list[Expr]:
+        """The symbols that it gives to its body."""
+        return [self.index, *(each.inside for each in self.carries)]
+
+    def blocks(self) -> list[Block]:
+        return [self.body]
+
+
+class Root(NamedTuple):
+    """The elements of an array argument or result."""
+
+    dtype: dtype
+    ndim: int
+
+
+class Result(NamedTuple):
+    """An array that is returned. Its handle is reported in `word`, and its shape after that."""
+
+    root: int
+    word: int
+    dtype: dtype
+    ndim: int
+
+
+@dataclass(eq=False)
+class Program:
+    """A function, read for one set of argument types.
+
+    arrays: the first roots, which the caller supplies; `handles` names their blocks.
+    parameters: the symbols that the caller puts in the first words: all shapes, then the numbers.
+    written: the arrays that it may write to.
+    planes: how many each block has, apart from adjoints. Each tangent doubles them.
+    """
+
+    body: Block
+    arrays: list[Root]
+    handles: list[Expr]
+    parameters: list[Expr]
+    results: list[Result]
+    roots: int
+    words: int
+    written: list[int] = field(default_factory=list)
+    planes: int = 1
+
+
+def statements(block: Iterable[Statement]) -> Iterator[Statement]:
+    """Every statement, each before those inside it."""
+    for each in block:
+        yield each
+        for inner in each.blocks():
+            yield from statements(inner)
+
+
+def rebuilt(statement: Statement, change: Callable[[Block], Block]) -> Statement:
+    """A statement with each of its blocks changed."""
+    if isinstance(statement, Branch):
+        return replace(statement, yes=change(statement.yes), no=change(statement.no))
+    if isinstance(statement, Loop):
+        return replace(statement, body=change(statement.body))
+    return statement
+
+
+def assigned_in(block: Iterable[Statement]) -> set[Expr]:
+    """Every symbol that some statements assign."""
+    found: set[Expr] = set()
+    for each in statements(block):
+        found.update(each.defines(), each.locals() if isinstance(each, Loop) else ())
+    return found
+
+
+def free_symbols(statement: Statement) -> list[Expr]:
+    """What a statement reads and does not itself assign."""
+    own = assigned_in([statement])
+    read = [value for each in statements([statement]) for value in each.reads()]
+    return [each for each in symbols_in(*read) if each not in own]
+
+
+def flows(statement: Statement) -> list[tuple[Expr, Expr]]:
+    """Each symbol that gets the value of an expression here, with that expression."""
+    if isinstance(statement, Let):
+        return [(statement.target, statement.value)]
+    if isinstance(statement, Branch):
+        return [(each.result, value) for each in statement.merges for value in each[1:]]
+    if isinstance(statement, Loop):
+        pairs = [(each.inside, value) for each in statement.carries for value in each[2:]]
+        return pairs + [(each.result, each.inside) for each in statement.carries]
+    return []

@@ -1,0 +1,208 @@
+"""Reverse mode: a program that records, and one that runs it backwards.
+
+Backward gets a value by computing it again where that is cheap, by loading it again where memory
+has not changed since, and otherwise from the tape. A store is undone only if such a load needs it.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from .._scalar.expr import Expr, constant, native, printed_operands, walk
+from . import ir
+from .analysis import Memory, active
+from .ir import REAL, Block, Cell, Program, Statement
+from .tangent import chained
+
+NOTHING = constant(-0.0, REAL)  # LLVM drops an addition of this zero, and not of the other
+_COSTLY = {"exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "pow", "sin", "cos", "tan"}
+_COSTLY |= {"tanh", "sigmoid", "erf", "erfc", "atan", "atan2", "asin", "acos", "sinh", "cosh"}
+
+
+class Adjoint(NamedTuple):
+    """The two sweeps, and the roots that need planes for adjoints."""
+
+    forward: Block
+    backward: Block
+    shadowed: set[int]
+
+
+class _Scope:
+    """A block that is being reversed, from its end down to `position`."""
+
+    def __init__(self, block: Block) -> None:
+        self.block, self.position = block, len(block) - 1
+        self.backward: Block = []
+        self.pushes: dict[int, Block] = defaultdict(list)  # what follows each forward statement
+
+
+def _is_cheap(statement: Statement) -> bool:
+    if isinstance(statement, ir.Let):
+        natives = walk([statement.value], printed_operands)
+        return not any(each.expansion is None and (each.op in _COSTLY or not isinstance(each.op, str)) for each in natives)
+    return isinstance(statement, ir.Index | ir.Stretch)
+
+
+class _Reversal:
+    def __init__(self, program: Program, inputs: Iterable[Cell]) -> None:
+        self.program, self.memory = program, Memory(program)
+        self.active = active(program, self.memory, inputs)
+        self.order: dict[Statement, int] = {}
+        self.since: dict[Statement, int] = {}  # the first statement that can run after it
+        for number, each in enumerate(ir.statements(program.body)):
+            self.order[each] = number
+            for inner in ir.statements([each]) if isinstance(each, ir.Loop) else [each]:
+                self.since.setdefault(inner, number)
+        self.stores = {each: self.memory.touched([each], ir.Store) for each in self.order}
+        self.reloaded: dict[Cell, int] = {}  # the stores from here on must be undone
+
+    def run(self) -> Adjoint:
+        while True:  # undoing a store needs its index, which can need another load
+            before = dict(self.reloaded)
+            self.owners: dict[Expr, tuple[_Scope, int]] = {}
+            self.known: set[Expr] = set()
+            self.adjoints: dict[Expr, Expr] = {}
+            self.shadowed: set[int] = set()
+            forward, backward = self.block(self.program.body)
+            if self.reloaded == before:
+                return Adjoint(forward, backward, self.shadowed)
+
+    def _reload(self, cells: Iterable[Cell], statement: Statement) -> None:
+        for cell in cells:
+            self.reloaded[cell] = min(self.reloaded.get(cell, len(self.order)), self.since[statement])
+
+    def need(self, *values: Expr) -> None:
+        """Make backward have these values, from the block that defines each."""
+        for name in ir.symbols_in(*values):
+            if name in self.known or name not in self.owners:
+                continue
+            self.known.add(name)
+            scope, position = self.owners[name]
+            source = scope.block[position] if position >= 0 else Statement()
+            again = _is_cheap(source)
+            if isinstance(source, ir.Load):
+                cells = self.memory.cells(source.place)
+                between = scope.block[position : scope.position + 1]
+                if again := not any(cells & self.stores[each] for each in between):
+                    self._reload(cells, source)
+            if again:
+                self.need(*source.reads())
+                scope.backward.append(replace(source, failure=0) if isinstance(source, ir.Index) else source)
+            else:
+                scope.backward.append(ir.Pop(name))
+                scope.pushes[scope.position].insert(0, ir.Push(name))
+
+    def spread(self, scope: _Scope, value: Expr, adjoint: Expr, result: Expr | None = None) -> None:
+        """Add to the adjoint of each symbol that `value` reads."""
+        for name in ir.symbols_in(value):
+            if name not in self.active or (part := chained(value, name, adjoint, result)) is None:
+                continue
+            self.need(part)
+            owner = self.owners[name][0]
+            if name not in self.adjoints:
+                self.adjoints[name] = ir.fresh(REAL, "g")
+                if owner is scope:
+                    scope.backward.append(ir.Let(self.adjoints[name], part))
+                    continue
+                owner.backward.append(ir.Let(self.adjoints[name], NOTHING))
+            total = self.adjoints[name]
+            scope.backward.append(ir.Let(total, native("accumulate", total, part)))
+
+    def shadow(self, place: ir.Place) -> ir.Place:
+        """Where an element's adjoint lies."""
+        self.need(place.handle, place.offset)
+        self.shadowed |= self.memory.roots[place.handle]
+        return place._replace(plane=place.plane + self.program.planes)
+
+    def block(
+        self, block: Block, ends: Sequence[tuple[Expr, Expr]] = (), given: Sequence[Expr] = ()
+    ) -> tuple[Block, Block]:
+        """Both sweeps. `ends` are values that leave it, with their adjoints; `given` come in."""
+        scope = _Scope(block)
+        self.owners.update(dict.fromkeys(given, (scope, -1)))
+        for position, each in enumerate(block):
+            self.owners.update(dict.fromkeys(each.defines(), (scope, position)))
+        for value, adjoint in ends:
+            self.spread(scope, value, adjoint)
+        parts = []
+        for scope.position in reversed(range(len(block))):
+            own = self.statement(scope, block[scope.position])
+            parts.append([*own, *scope.pushes[scope.position]])
+        return [*scope.pushes[-1], *(each for part in parts[::-1] for each in part)], scope.backward
+
+    def statement(self, scope: _Scope, each: Statement) -> Block:
+        """Add a statement's reverse to its scope, and give what forward runs in its place."""
+        if isinstance(each, ir.Let) and each.target in self.adjoints:
+            self.spread(scope, each.value, self.adjoints[each.target], each.target)
+        elif isinstance(each, ir.Load) and each.target in self.adjoints:
+            place = self.shadow(each.place)
+            scope.backward.append(ir.Store(place, self.adjoints[each.target], adds=True))
+        elif isinstance(each, ir.Store):
+            return self.store(scope, each)
+        elif isinstance(each, ir.Branch):
+            return self.branch(scope, each)
+        elif isinstance(each, ir.Loop):
+            return self.loop(scope, each)
+        return [each]
+
+    def _is_undone(self, cell: Cell, statement: Statement) -> bool:
+        return self.reloaded.get(cell, len(self.order)) < self.order[statement]
+
+    def store(self, scope: _Scope, each: ir.Store) -> Block:
+        cells, forward = self.memory.cells(each.place), [each]
+        undone = any(self._is_undone(cell, each) for cell in cells)
+        if not self.active.isdisjoint(cells):
+            place, adjoint = self.shadow(each.place), ir.fresh(REAL, "g")
+            scope.backward.append(ir.Load(adjoint, place))
+            if not each.adds:
+                scope.backward.append(ir.Store(place, constant(0, REAL)))
+            self.spread(scope, each.value, adjoint)
+        if undone:
+            self.need(each.place.handle, each.place.offset)
+            old = ir.fresh(each.value.dtype, "x")
+            scope.backward += [ir.Pop(old), ir.Store(each.place, old)]
+            return [ir.Load(old, each.place), ir.Push(old), each]
+        return list(forward)
+
+    def branch(self, scope: _Scope, each: ir.Branch) -> Block:
+        merges = [(x, self.adjoints[x.result]) for x in each.merges if x.result in self.adjoints]
+        yes, back_yes = self.block(each.yes, [(x.yes, adjoint) for x, adjoint in merges])
+        no, back_no = self.block(each.no, [(x.no, adjoint) for x, adjoint in merges])
+        if back_yes or back_no:
+            self.need(each.test)
+            scope.backward.append(ir.Branch(each.test, back_yes, back_no))
+        return [replace(each, yes=yes, no=no)]
+
+    def loop(self, scope: _Scope, each: ir.Loop) -> Block:
+        carries = [(x, ir.fresh(REAL, "g")) for x in each.carries if x.inside in self.active]
+        ends = [(x.following, adjoint) for x, adjoint in carries]
+        body, back = self.block(each.body, ends, each.locals()[1:])
+        back += [ir.Let(adjoint, self.adjoints.get(x.inside, NOTHING)) for x, adjoint in carries]
+        if not back:
+            return [each]
+        recording = replace(each, body=body)
+        forward: Block = [recording]
+        count = each.count if each.trips is None else each.trips
+        assert count is not None
+        if each.replayed and any(isinstance(x, ir.Push) for x in ir.statements(body)):
+            loaded = self.memory.touched(each.body, ir.Load)
+            self._reload(loaded, each)
+            state = sorted(cell for cell in self.stores[each] if cell in self.reloaded)
+            self.need(*ir.free_symbols(each))
+            scope.backward += [*(ir.Snapshot(cell, True) for cell in state[::-1]), recording]
+            forward = [*(ir.Snapshot(cell, False) for cell in state), each]
+        else:
+            self.need(count)
+        scope.backward += [ir.Let(g, self.adjoints.get(x.result, NOTHING)) for x, g in carries]
+        scope.backward.append(ir.Loop(each.index, count, back, backwards=True, parallel=each.parallel))
+        for carry, adjoint in carries:
+            self.spread(scope, carry.first, adjoint)
+        return forward
+
+
+def reverse(program: Program, inputs: Iterable[Cell]) -> Adjoint:
+    """Backward turns the adjoints of the outputs into those of `inputs`, and uses up the tape."""
+    return _Reversal(program, inputs).run()

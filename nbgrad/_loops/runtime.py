@@ -1,0 +1,150 @@
+"""Memory for compiled programs: their local arrays and their tape. Only compilation imports it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, register_jitable
+
+from .._backend.cpu.intrinsics import WORDS, compare_and_swap, pointer
+from . import frame as f
+
+SERVICE_SIGNATURE = types.void(WORDS, types.int64, types.int64, types.int64, types.int64)
+
+
+@intrinsic
+def _libc(typing: Any, name: Any, arguments: Any) -> Any:
+    """Call a C function of addresses and sizes."""
+    if not isinstance(name, types.StringLiteral):
+        return None
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        word, address = ir.IntType(64), cgutils.voidptr_t
+        result, *kinds = {
+            "calloc": (address, word, word),
+            "realloc": (address, address, word),
+            "memmove": (address, address, address, word),
+            "free": (ir.VoidType(), address),
+        }[name.literal_value]
+        values = [
+            value if kind is word else builder.inttoptr(value, kind)
+            for value, kind in zip(cgutils.unpack_tuple(builder, args[1]), kinds, strict=True)
+        ]
+        declared = ir.FunctionType(result, kinds)
+        function = cgutils.get_or_insert_function(builder.module, declared, name.literal_value)
+        value = builder.call(function, values)
+        return builder.ptrtoint(value, word) if result is address else word(0)
+
+    return types.int64(name, arguments), emit
+
+
+@intrinsic
+def keep_alive(typing: Any, values: Any) -> Any:
+    """Use some arrays, which Numba would otherwise free once their addresses were taken."""
+    return types.void(values), lambda context, *_: context.get_dummy_value()
+
+
+@register_jitable
+def _allocate(frame: Any, root: int, size: int, planes: int) -> None:
+    """The oldest block of a root that is free and large enough, so that a replay gets the same."""
+    link, place, largest = frame, f.ROOTS + root, 0
+    while link[place]:
+        block = pointer(link[place], np.int64)
+        if block[f.BYTES] < size:
+            largest = max(largest, block[f.BYTES])
+        elif not block[f.HELD]:
+            frame[f.ANSWER] = link[place]
+            return
+        link, place = block, f.NEXT
+    size = (max(size, 2 * largest) + 63) & -64
+    header = 8 * (f.PLANES + planes)
+    address = _libc("calloc", (header + 64 + size * planes, 1))
+    if not address:
+        frame[f.FAILURE] = f.OUT_OF_MEMORY
+        return
+    block = pointer(address, np.int64)
+    block[f.BYTES] = size
+    for plane in range(planes):
+        block[f.PLANES + plane] = ((address + header + 63) & -64) + plane * size
+    frame[f.ANSWER] = link[place] = address
+
+
+@register_jitable
+def _grow(frame: Any, words: int) -> None:
+    if not frame[f.TAPE]:
+        shared = pointer(frame[f.SHARED], np.int64)
+        spare = shared[0]
+        if spare and compare_and_swap(shared, 0, spare, 0):
+            frame[f.TAPE], frame[f.CAPACITY] = spare, pointer(spare, np.int64)[0]
+    if words > frame[f.CAPACITY]:
+        words = max(words, frame[f.CAPACITY] * 3 // 2, 1024)
+        address = _libc("realloc", (frame[f.TAPE], 8 * words)) if words < 2**56 else 0
+        if address:
+            frame[f.TAPE], frame[f.CAPACITY] = address, words
+        else:
+            frame[f.FAILURE] = f.OUT_OF_MEMORY
+
+
+@register_jitable
+def _keep(frame: Any, root: int, plane: int) -> None:
+    """Push a plane of each block of a root, above a zero."""
+    address, top = frame[f.ROOTS + root], frame[f.TOP]
+    _grow(frame, top + 1)
+    if frame[f.FAILURE]:
+        return
+    pointer(frame[f.TAPE], np.int64)[top] = 0
+    top += 1
+    while address:
+        block = pointer(address, np.int64)
+        words = (block[f.BYTES] + 7) >> 3
+        _grow(frame, top + words + 1)
+        if frame[f.FAILURE]:
+            return
+        _libc("memmove", (frame[f.TAPE] + 8 * top, block[f.PLANES + plane], block[f.BYTES]))
+        pointer(frame[f.TAPE], np.int64)[top + words] = address
+        address, top = block[f.NEXT], top + words + 1
+    frame[f.TOP] = top
+
+
+@register_jitable
+def _restore(frame: Any, plane: int) -> None:
+    tape, top = pointer(frame[f.TAPE], np.int64), frame[f.TOP] - 1
+    while tape[top]:
+        block = pointer(tape[top], np.int64)
+        top -= (block[f.BYTES] + 7) >> 3
+        _libc("memmove", (block[f.PLANES + plane], frame[f.TAPE] + 8 * top, block[f.BYTES]))
+        top -= 1
+    frame[f.TOP] = top
+
+
+@register_jitable
+def _release(frame: Any) -> None:
+    for place in range(f.ROOTS + frame[f.FIRST_LOCAL], f.ROOTS + frame[f.ROOT_COUNT]):
+        while frame[place]:
+            address = frame[place]
+            frame[place] = pointer(address, np.int64)[f.NEXT]
+            _libc("free", (address,))
+    tape, shared = frame[f.TAPE], pointer(frame[f.SHARED], np.int64)
+    if tape:
+        pointer(tape, np.int64)[0] = frame[f.CAPACITY]
+        if frame[f.CAPACITY] > f.MAX_SPARE_WORDS or not compare_and_swap(shared, 0, 0, tape):
+            _libc("free", (tape,))
+    frame[f.TAPE] = frame[f.CAPACITY] = 0
+
+
+def service(frame: Any, request: int, a: int, b: int, c: int) -> None:
+    """The one function through which programs reach all of the above."""
+    if request == f.ALLOCATE:
+        _allocate(frame, a, b, c)
+    elif request == f.GROW:
+        _grow(frame, a)
+    elif request == f.KEEP:
+        _keep(frame, a, b)
+    elif request == f.RESTORE:
+        _restore(frame, b)
+    else:
+        _release(frame)

@@ -1,0 +1,247 @@
+"""Print a program as a function of one frame, for Numba."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import re
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+from .._backend.cpu import source as cpu
+from .._core.dtypes import dtype
+from .._scalar.expr import Expr
+from .._scalar.printer import Printer, indent
+from . import frame as f
+from . import ir
+from .ir import Block, Program
+from .tuning import tuned
+
+_SIGNS = {"add": "+", "sub": "-", "mul": "*"}
+_TAPE = [
+    f"reals, wholes = pointer(frame[{f.TAPE}], np.float64), pointer(frame[{f.TAPE}], np.int64)",
+    f"room = frame[{f.CAPACITY}]",
+]
+
+
+class _Scalars(Printer):
+    """Leaves out the casts that int64 and float64 do not need, which Numba is slow to compile."""
+
+    def constant(self, expr: Expr) -> str:
+        if expr.dtype in (ir.INT, ir.BOOL, ir.REAL) and math.isfinite(expr.value):
+            if expr.kind != "i" or abs(expr.value) < 2**62:
+                return f"({expr.value!r})" if repr(expr.value)[0] == "-" else repr(expr.value)
+        return super().constant(expr)
+
+    def _call(self, expr: Expr, names: dict[Expr, str]) -> str:
+        if expr.dtype is ir.INT and expr.op in _SIGNS:
+            return f" {_SIGNS[expr.op]} ".join(names[each] for each in expr.args)
+        if expr.op == "accumulate":
+            return f"add_in_any_order({', '.join(names[each] for each in expr.args)})"
+        if expr.op == "select" and expr.args[1].value is not None and expr.kind != "f":
+            kind = "np.int64" if expr.kind == "i" else "np.bool_"  # a literal has a type of its own
+            test, yes, no = (names[each] for each in expr.args)
+            return f"select({test}, {kind}({yes}), {no})"
+        return super()._call(expr, names)
+
+
+def _stored_as(element: dtype) -> str:
+    return "np.uint8" if element.kind == "b" else f"np.{element.name}"
+
+
+def _most_pushes(block: Block) -> int | None:
+    """How many words a block can put on the tape, if that has a bound."""
+    if any(isinstance(each, ir.Loop | ir.Snapshot) for each in ir.statements(block)):
+        return None
+    return sum(isinstance(each, ir.Push) for each in ir.statements(block))
+
+
+class _Writer:
+    def __init__(self, program: Program, body: Block, shadowed: Collection[int]) -> None:
+        self.program, self.shadowed = program, shadowed
+        self.natives = cpu._Kernel((), ())  # spells the natives as for any other op
+        self.natives.wide_angles = True
+        self.printer = _Scalars(self.natives._spell, '@register_jitable(error_model="numpy")')
+        self.names: dict[Expr, str] = {}
+        self.temporaries = 0
+        self.reserved = False  # whether the tape is known to have room
+        self.planes: dict[Expr, dict[int, dtype]] = defaultdict(dict)
+        for each in ir.statements(body):
+            if isinstance(each, ir.Load | ir.Store):
+                self.planes[each.place.handle][each.place.plane] = each.place.dtype
+        self.lines: list[str] = []
+
+    def name(self, symbol: Expr) -> str:
+        return self.names.setdefault(symbol, f"{ir.stem_of(symbol)}{len(self.names)}")
+
+    def text(self, value: Expr) -> str:
+        """Source for a value, after any lines that it needs."""
+        known = {each: self.name(each) for each in ir.symbols_in(value)}
+        lines, (result,) = self.printer.assign([value], known)
+        if not lines:
+            return result
+        # Numba is quicker with names that are assigned once.
+        self.temporaries += 1
+        lines = [re.sub(r"\bv(\d+)\b", rf"v{self.temporaries}_\1", each) for each in lines]
+        self.lines += lines[:-1]
+        return f"({lines[-1].partition(' = ')[2]})"
+
+    def define(self, target: Expr, text: str) -> None:
+        self.lines.append(f"{self.name(target)} = {text}")
+        self.open(target)
+
+    def open(self, handle: Expr) -> None:
+        """Name the planes of a block that the program uses."""
+        for plane, element in sorted(self.planes.get(handle, {}).items()):
+            address = f"pointer({self.name(handle)}, np.int64)[{f.PLANES + plane}]"
+            self.lines.append(f"{self.name(handle)}_{plane} = pointer({address}, {_stored_as(element)})")
+
+    def element(self, place: ir.Place) -> str:
+        return f"{self.name(place.handle)}_{place.plane}[{self.text(place.offset)}]"
+
+    def nested(self, header: str, start: int) -> None:
+        """Put the lines from `start` on under a header."""
+        self.lines[start:] = [header, *indent(self.lines[start:] or ["pass"])]
+
+    def request(self, what: int, *args: object) -> None:
+        given = ", ".join(f"np.int64({each})" for each in (what, *args, 0, 0)[:4])
+        self.lines += [f"call(frame[{f.SERVICE}], (frame, {given}))", f"if frame[{f.FAILURE}]:", "    return"]
+
+    def reserve(self, words: str) -> None:
+        start = len(self.lines)
+        self.request(f.GROW, f"top + {words}")
+        self.lines += _TAPE
+        self.nested(f"if top + {words} > room:", start)
+
+    def fail(self, test: str, failure: int, details: Sequence[Expr]) -> None:
+        start = len(self.lines)
+        for word, value in enumerate(details, f.DETAIL):
+            self.lines.append(f"frame[{word}] = {self.text(value)}")
+        self.lines += [f"frame[{f.FAILURE}] = {failure}", "return"]
+        self.nested(f"if {test}:", start)
+
+    def block(self, block: Block) -> None:
+        outer = self.reserved
+        for position, each in enumerate(block):
+            if _most_pushes([each]) is None:
+                self.reserved = False
+            elif not self.reserved and _most_pushes([each]):
+                run = itertools.takewhile(lambda x: _most_pushes([x]) is not None, block[position:])
+                self.reserve(str(_most_pushes(list(run))))
+                self.reserved = True
+            getattr(self, f"_{type(each).__name__.lower()}")(each)
+        self.reserved = outer
+
+    def _let(self, each: ir.Let) -> None:
+        self.define(each.target, self.text(each.value))
+
+    def _load(self, each: ir.Load) -> None:
+        text = self.element(each.place)
+        if each.target.kind == "b":
+            text += " != 0"
+        elif each.place.dtype is not each.target.dtype:
+            text = f"np.{each.target.dtype.name}({text})"
+        self.define(each.target, text)
+
+    def _store(self, each: ir.Store) -> None:
+        element, value = self.element(each.place), self.text(each.value)
+        value = f"{element} + {value}" if each.adds else value
+        narrow = each.place.dtype not in (ir.INT, ir.REAL)
+        self.lines.append(f"{element} = {_stored_as(each.place.dtype)}({value})" if narrow else f"{element} = {value}")
+
+    def _index(self, each: ir.Index) -> None:
+        index, size = self.text(each.value), self.text(each.size)
+        self.define(each.target, f"{index} + ({size} & ({index} >> 63))" if each.wraps else index)
+        if each.failure:
+            test = f"np.uint64({self.name(each.target)}) >= np.uint64({size})"
+            self.fail(test, each.failure, (each.value, each.size))
+
+    def _stretch(self, each: ir.Stretch) -> None:
+        self.define(each.target, f"{self.text(each.value)} * ({self.text(each.size)} != 1)")
+
+    def _check(self, each: ir.Check) -> None:
+        self.fail(self.text(each.fails), each.failure, each.details)
+
+    def _allocate(self, each: ir.Allocate) -> None:
+        marks = [f"pointer({self.name(held)}, np.int64)[{f.HELD}] = " for held in each.held]
+        self.lines += [mark + "1" for mark in marks]
+        planes = self.program.planes * (2 if each.root in self.shadowed else 1)
+        self.request(f.ALLOCATE, each.root, self.text(each.nbytes), planes)
+        self.lines += [mark + "0" for mark in marks]
+        self.define(each.target, f"frame[{f.ANSWER}]")
+
+    def _report(self, each: ir.Report) -> None:
+        self.lines.append(f"frame[{f.ROOTS + self.program.roots + each.word}] = {self.text(each.value)}")
+
+    def _push(self, each: ir.Push) -> None:
+        tape = "reals" if each.value.kind == "f" else "wholes"
+        self.lines += [f"{tape}[top] = {self.text(each.value)}", "top += 1"]
+
+    def _pop(self, each: ir.Pop) -> None:
+        self.lines.append("top -= 1")
+        texts = {"f": "reals[top]", "i": "wholes[top]", "b": "wholes[top] != 0"}
+        self.define(each.target, texts[each.target.kind])
+
+    def _snapshot(self, each: ir.Snapshot) -> None:
+        self.lines.append(f"frame[{f.TOP}] = top")
+        self.request(f.RESTORE if each.restores else f.KEEP, *each.cell)
+        self.lines += [f"top = frame[{f.TOP}]", *_TAPE]
+
+    def _branch(self, each: ir.Branch) -> None:
+        test = self.text(each.test)
+        for side, (header, block) in enumerate([(f"if {test}:", each.yes), ("else:", each.no)], 1):
+            start = len(self.lines)
+            self.block(block)
+            for merge in each.merges:
+                self.lines.append(f"{self.name(merge.result)} = {self.text(merge[side])}")
+            if side == 1 or len(self.lines) > start:
+                self.nested(header, start)
+        for merge in each.merges:
+            self.open(merge.result)
+
+    def _loop(self, each: ir.Loop) -> None:
+        index, outer = self.name(each.index), self.reserved
+        count = None if each.count is None else self.text(each.count)
+        pushes = _most_pushes(each.body)
+        if pushes and each.goes_on is None:  # once for all trips, so that the loop can use lanes
+            self.reserve(f"min({count}, {2**48}) * {pushes}")
+            self.reserved = True
+        for carry in each.carries:
+            self.lines.append(f"{self.name(carry.inside)} = {self.text(carry.first)}")
+        self.lines.append(f"{index} = {count if each.backwards else 0}")
+        start = len(self.lines)
+        self.lines += [f"{index} -= 1"] * each.backwards
+        for carry in each.carries:
+            self.open(carry.inside)
+        self.block(each.body)
+        if each.goes_on is not None:
+            self.lines.append(f"{index}_on = {self.text(each.goes_on)}")
+        for carry in each.carries:
+            self.lines.append(f"{self.name(carry.inside)}_next = {self.text(carry.following)}")
+        self.lines += [f"{self.name(x.inside)} = {self.name(x.inside)}_next" for x in each.carries]
+        self.lines += [f"{index} += 1"] * (not each.backwards)
+        self.lines += [] if each.goes_on is None else [f"if not {index}_on:", "    break"]
+        test = f"{index} > 0" if each.backwards else f"{index} < {count or 2**62}"
+        self.nested(f"while {test}:", start)
+        for carry in each.carries:
+            self.define(carry.result, self.name(carry.inside))
+        if each.trips is not None:
+            self.define(each.trips, index)
+        self.reserved = outer
+
+
+def source_of(program: Program, body: Block, shadowed: Collection[int] = ()) -> str:
+    """The module for a program's own body, or for one of its sweeps."""
+    body = tuned(body)
+    w = _Writer(program, body, shadowed)
+    w.define(ir.NO_BLOCK, f"frame[{f.BLANK}]")
+    for root, handle in enumerate(program.handles):
+        w.define(handle, f"frame[{f.ROOTS + root}]")
+    for word, name in enumerate(program.parameters, f.ROOTS + program.roots):
+        forms = {"i": "{}", "b": "{} != 0", "f": "reinterpret({}, np.float64)"}
+        w.define(name, forms[name.kind].format(f"frame[{word}]"))
+    taped = any(isinstance(x, ir.Push | ir.Pop | ir.Snapshot) for x in ir.statements(body))
+    w.lines += [f"top = frame[{f.TOP}]", *_TAPE] * taped
+    w.block(body)
+    w.lines += [f"frame[{f.TOP}] = top"] * taped
+    return cpu.wrap(w.lines, [*w.natives.definitions, *w.printer.constants])
