@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import statistics
-import tracemalloc
+import subprocess
+import sys
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -13,7 +15,7 @@ import nbgrad
 
 from . import jax_programs
 from .harness import Case, Job, Row, Section, Target, measure
-from .loop_programs import Program, heat, programs
+from .loop_programs import Program, programs
 
 
 def as_tensors(program: Program) -> list[Any]:
@@ -74,24 +76,17 @@ def compare(program: Program) -> tuple[Row, Row]:
     return both, value
 
 
-def peak_bytes(plate: Program, steps: int, checkpoint: bool) -> int:
-    """The most memory that value and gradient hold at once. NumPy and Numba both report theirs."""
-    kernel = nbgrad.kernel(heat, checkpoint=checkpoint)
-    arrays = as_tensors(plate)[:2]
-    nbgrad.autograd.grad(kernel(*arrays, 2), arrays)  # compiles, and leaves no large block to reuse
-    tracemalloc.start()
-    try:
-        nbgrad.autograd.grad(kernel(*arrays, steps), arrays)
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+def peak_bytes(steps: int, checkpoint: bool) -> int:
+    """The stencil's memory, from a new process, which has no freed memory to reuse."""
+    command = [sys.executable, "-m", "bench.stencil_memory", str(steps), str(int(checkpoint))]
+    return int(subprocess.check_output(command, cwd=Path(__file__).parents[1]))
 
 
 def checkpointed_growth(plate: Program) -> float:
     """The checkpointed stencil's memory at 10 times the steps, as a multiple."""
     start, _, steps = plate.arguments
-    short, long = (peak_bytes(plate, n, checkpoint=True) for n in (steps, 10 * steps))
-    whole = peak_bytes(plate, steps, checkpoint=False)
+    short, long = (peak_bytes(n, checkpoint=True) for n in (steps, 10 * steps))
+    whole = peak_bytes(steps, checkpoint=False)
     if whole < steps * start[1:-1, 1:-1].nbytes:  # backward needs one value per update
         raise AssertionError("the measurement of memory misses the tapes")
     print(
@@ -105,7 +100,7 @@ def checkpointed_growth(plate: Program) -> float:
 def run() -> Section:
     """The five programs, and the stencil's memory."""
     cases = programs()
-    growth = checkpointed_growth(cases[0])  # first, while there are no freed tapes to reuse
+    growth = checkpointed_growth(cases[0])
     both, values = zip(*map(compare, cases), strict=True)
     cost = statistics.geometric_mean(1 / row.ratio("njit") for row in both)
     lead = [row.ratio("jax") for row in both]

@@ -15,6 +15,7 @@ from typing import Any
 
 from .._core.errors import RefusedWriteError
 from .._engine.entry import grad
+from .._graph import trees
 from .._graph.history import edge_of
 from .._graph.tensor import Tensor, tensor_at
 from .._ops.interop import from_numpy
@@ -116,21 +117,22 @@ def as_torch_op(function: Callable[..., Any]) -> Callable[..., Any]:
     can differentiate the result in reverse mode, as often as nbgrad can. Gradients go only to the
     arguments, and writing to one raises.
     """
-    torch, trees = _torch(), importlib.import_module("torch.utils._pytree")
+    torch = _torch()
 
     @functools.wraps(function, updated=())
     def op(*args: Any, **kwargs: Any) -> Any:
-        flat, shape = trees.tree_flatten((args, kwargs))
+        flat = trees.leaves((args, kwargs))
         leaves = {n: _borrowed(x) for n, x in enumerate(flat) if isinstance(x, torch.Tensor)}
-        args, kwargs = trees.tree_unflatten([leaves.get(n, x) for n, x in enumerate(flat)], shape)
+        args, kwargs = trees.rebuilt((args, kwargs), (leaves.get(n, x) for n, x in enumerate(flat)))
         try:
             with enable_grad():
-                results, shape = trees.tree_flatten(function(*args, **kwargs))
+                nest = function(*args, **kwargs)
         except RefusedWriteError as error:
             error.args = (f"{error}\n{_READ_ONLY}",)
             raise
-        results = _joined([flat[n] for n in leaves], list(leaves.values()), results)
-        return trees.tree_unflatten(results, shape)
+        results, nest = trees.leaves(nest), trees.mapped(lambda _: None, nest)  # held only once
+        _joined([flat[n] for n in leaves], list(leaves.values()), results)
+        return trees.rebuilt(nest, results)
 
     return op
 

@@ -2,17 +2,18 @@
 
 import argparse
 import collections
+import contextlib
 import dataclasses
 import itertools
 import random
 import sys
 
 from .checks import MODES, check, expectation, load, random_call
+from .uncompiled import uncompiled
 
 
-def failure(call, modes):
+def failure(call, modes, expected):
     """The error of a call's check, or None."""
-    expected = expectation(call)
     try:
         if expected:
             check(call, modes, expected)
@@ -38,7 +39,7 @@ def shrunk(call, modes, error):
     for source in shorter(call.source):
         try:
             smaller = dataclasses.replace(call, function=load(source), source=source)
-            found = failure(smaller, modes)
+            found = failure(smaller, modes, expectation(smaller))
         except Exception:  # it is no longer a valid program
             continue
         if type(found) is type(error) and str(found)[:20] == str(error)[:20]:
@@ -53,24 +54,29 @@ def main():
     parser.add_argument("--size", type=int, default=10, help="about how many statements")
     parser.add_argument("--hessians", type=int, default=3, help="check one in this many")
     parser.add_argument("--shrink", type=int, default=3, help="how many failures to cut down")
+    parser.add_argument("--compiled", type=int, default=0, help="compile the first so many")
     options = parser.parse_args()
-    tally = collections.Counter()
+    tally = collections.Counter(programs=0, failed=0)
     for seed in itertools.count(options.seed):
         if tally["programs"] == options.count:
             break
         call = random_call(random.Random(seed), options.size)
-        if not expectation(call):
+        if not (expected := expectation(call)):
             tally["passed over, at a kink or too large"] += 1
             continue
         modes = MODES[:-1] if seed % options.hessians else MODES
         tally["programs"] += 1
         tally["with Hessian-vector products"] += modes == MODES
-        if error := failure(call, modes):
-            tally["failed"] += 1
-            print(f"seed {seed}: {type(error).__name__}: {' '.join(str(error).split())[:200]}")
-            if tally["failed"] <= options.shrink:
-                print(*shrunk(call, modes, error), sep="\n", flush=True)
-    print(", ".join(f"{name}: {count}" for name, count in ({"failed": 0} | tally).items()))
+        compiled = tally["programs"] <= options.compiled
+        tally["compiled"] += compiled
+        with contextlib.nullcontext() if compiled else uncompiled():
+            if error := failure(call, modes, expected):
+                tally["failed"] += 1
+                print(f"seed {seed}: {error!r:.200}", flush=True)
+                if tally["failed"] <= options.shrink:
+                    print(*shrunk(call, modes, error), sep="\n", flush=True)
+        if tally["programs"] % 100 == 0 or tally["programs"] == options.count:
+            print(", ".join(f"{name}: {count}" for name, count in tally.items()), flush=True)
     sys.exit(bool(tally["failed"]))
 
 

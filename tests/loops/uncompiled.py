@@ -1,0 +1,68 @@
+"""Runs the source that a kernel generates as plain Python, which spares the time to compile it."""
+
+import contextlib
+import ctypes
+import functools
+import math
+import operator
+import re
+from types import SimpleNamespace
+from unittest import mock
+
+import numpy as np
+
+from nbgrad._loops import execution
+
+
+@functools.lru_cache(4096)
+def pointer(address, element):
+    interface = {"version": 3, "shape": (2**32,), "typestr": np.dtype(element).str}
+    interface["data"] = int(address) or 8, False
+    return np.asarray(SimpleNamespace(__array_interface__=interface))
+
+
+def call(address, arguments):
+    words = [x.ctypes.data if isinstance(x, np.ndarray) else int(x) for x in arguments]
+    ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(words))(int(address))(*words)
+
+
+class Maths:
+    """Stands for `math` and for nbgrad's own functions. Outside a domain, it gives NaN."""
+
+    def __getattr__(self, name):
+        name = name.removeprefix("wide_")
+        return getattr(np, name, None) or (lambda x: np.float64(getattr(math, name)(x)))
+
+
+NAMES = {
+    **{name: getattr(np, name) for name in ("floor", "ceil", "trunc", "rint", "sqrt", "fmod")},
+    "np": np,
+    "math": Maths(),
+    "maths": Maths(),
+    "pointer": pointer,
+    "call": call,
+    "select": lambda test, yes, no: yes if test else no,
+    "reinterpret": lambda value, element: np.asarray(value).view(element)[()],
+    "truncate": np.int64,
+    "add_in_any_order": operator.add,
+    "register_jitable": lambda **options: lambda function: function,
+}
+
+
+@functools.lru_cache(16)
+def interpreted(source):
+    names = dict(NAMES)
+    exec(re.sub(r"(?m)^(from|import) .*", "", source), names)
+
+    def run(frame):
+        with np.errstate(all="ignore"):
+            names["kernel"](pointer(frame, np.int64))
+
+    return run
+
+
+@contextlib.contextmanager
+def uncompiled():
+    """Inside this block, no sweep is compiled."""
+    with mock.patch.object(execution.Sweep, "run", property(lambda self: interpreted(self.source))):
+        yield
