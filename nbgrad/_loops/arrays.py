@@ -91,7 +91,10 @@ def mapped(e: Emitter, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return e.scalar(function, *args, **kwargs)
     if isinstance(function, np.ufunc) and (len(args) > function.nin or kwargs):
         raise Refusal("a ufunc's `out` and keywords are not supported", "write `out[:] = ...`")
-    if all(each.dtype.kind == "b" if isinstance(each, Array) else kind_of(each) == "b" for each in given):
+    if all(
+        each.dtype.kind == "b" if isinstance(each, Array) else kind_of(each) == "b"
+        for each in given
+    ):
         function = _ON_MASKS.get(function, function)
     shape = _broadcast(e, [each.shape for each in arrays])
 
@@ -104,7 +107,9 @@ def mapped(e: Emitter, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     common = functools.reduce(dtypes.promote_types, [x.dtype for x in numbers], dtypes.bool)
     with e.nested():  # only to learn the kind of the result
         kind = kind_of(compute([ir.fresh(ir.INT) for _ in shape]))
-    return Pending(common if common.kind == kind else e.dtype_of(kind), shape, compute, _sources(given))
+    return Pending(
+        common if common.kind == kind else e.dtype_of(kind), shape, compute, _sources(given)
+    )
 
 
 _ON_MASKS = {operator.add: operator.or_, operator.mul: operator.and_}
@@ -117,7 +122,10 @@ def narrowed(e: Emitter, value: Any, to: dtype) -> Expr:
 
 
 def _write(e: Emitter, target: View, value: Any, adds: bool = False) -> View:
-    e.fold(target.shape, lambda at, _: e.store(target.at(at), element(e, value, at, target.shape), adds))
+    e.fold(
+        target.shape,
+        lambda at, _: e.store(target.at(at), element(e, value, at, target.shape), adds),
+    )
     return target
 
 
@@ -209,7 +217,9 @@ def subscript(e: Emitter, array: View, key: Any) -> View:
             continue
         shape.append(size)
         strides.append(stride)
-    return View(array.dtype, array.handle, e.let(offset) if shape else offset, tuple(shape), tuple(strides))
+    return View(
+        array.dtype, array.handle, e.let(offset) if shape else offset, tuple(shape), tuple(strides)
+    )
 
 
 def item(e: Emitter, array: View, key: Any) -> Any:
@@ -218,7 +228,9 @@ def item(e: Emitter, array: View, key: Any) -> Any:
         rank = len(key.shape)
 
         def gather(at: Indices) -> Expr:
-            return e.load(array.at([e.index(element(e, key, at[:rank]), array.shape[0]), *at[rank:]]))
+            return e.load(
+                array.at([e.index(element(e, key, at[:rank]), array.shape[0]), *at[rank:]])
+            )
 
         return _copied(e, Pending(array.dtype, (*key.shape, *array.shape[1:]), gather, ()))
     view = subscript(e, array, key)
@@ -314,8 +326,13 @@ def _asarray(e: Emitter, a: Any, dtype: Any = None) -> Any:
 
 @_handles(np.arange)
 def _arange(e: Emitter, *bounds: Any, dtype: Any = None) -> Pending:
-    start, stop, step = map(e.integer, {1: (0, *bounds, 1), 2: (*bounds, 1)}.get(len(bounds), bounds))
-    to, shape = as_dtype(dtype, ir.INT), _shape(e, _at_least_zero(e, steps_in(e, start, stop, step)))
+    start, stop, step = map(
+        e.integer, {1: (0, *bounds, 1), 2: (*bounds, 1)}.get(len(bounds), bounds)
+    )
+    to, shape = (
+        as_dtype(dtype, ir.INT),
+        _shape(e, _at_least_zero(e, steps_in(e, start, stop, step))),
+    )
     return Pending(to, shape, lambda at: narrowed(e, plus(start, times(at[0], step)), to), ())
 
 
@@ -392,7 +409,9 @@ def _along(e: Emitter, a: Array, axis: Any, to: dtype, reduce: Callable[[Array],
     k = axis % len(a.shape)
 
     def line(at: Indices) -> Any:
-        return reduce(Pending(a.dtype, (a.shape[k],), lambda i: element(e, a, [*at[:k], *i, *at[k:]]), ()))
+        return reduce(
+            Pending(a.dtype, (a.shape[k],), lambda i: element(e, a, [*at[:k], *i, *at[k:]]), ())
+        )
 
     return _copied(e, Pending(to, a.shape[:k] + a.shape[k + 1 :], line, ()))
 

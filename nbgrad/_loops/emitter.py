@@ -151,10 +151,14 @@ class Emitter(Builder):
     def _number(self, failure: Failure) -> int:
         return self.errors.setdefault(failure, len(self.errors) + 1)
 
-    def check(self, fails: Expr, kind: type[Exception], text: str, fix: str, *details: Expr) -> None:
+    def check(
+        self, fails: Expr, kind: type[Exception], text: str, fix: str, *details: Expr
+    ) -> None:
         """Make the program raise, with the current line, if a condition holds."""
         if fails is not FALSE:
-            self.emit(ir.Check(fails, self._number(Failure(kind, self.explain(text, fix))), details))
+            self.emit(
+                ir.Check(fails, self._number(Failure(kind, self.explain(text, fix))), details)
+            )
 
     def size(self, value: Expr, below: Expr | None = None) -> Expr:
         """Note that an integer is not negative, and perhaps that it is less than another."""
@@ -244,7 +248,9 @@ class Emitter(Builder):
             with self.nested() as body:
                 following = nest([*indices, index], inside)
             results = list(map(ir.like, values))
-            self.emit(ir.Loop(index, count, body, list(map(ir.Carry, results, inside, values, following))))
+            self.emit(
+                ir.Loop(index, count, body, list(map(ir.Carry, results, inside, values, following)))
+            )
             return results
 
         return nest([], list(start))
@@ -253,7 +259,9 @@ class Emitter(Builder):
 def _snapshot(value: Any) -> Any:
     """A private copy of something from outside the function."""
     if isinstance(value, Tensor):
-        raise Refusal("a tensor from outside the function gets no gradient", "pass it as an argument")
+        raise Refusal(
+            "a tensor from outside the function gets no gradient", "pass it as an argument"
+        )
     if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and not value.ndim):
         return value.item()
     if isinstance(value, np.ndarray):

@@ -58,12 +58,18 @@ class Arguments:
         elif isinstance(value, tuple):
             return TUPLE, type(value), tuple(map(self._take, value))
         elif isinstance(number := as_number(value), int | float):
-            bits = struct.unpack("q", struct.pack("d", number))[0] if type(number) is float else number
+            bits = (
+                struct.unpack("q", struct.pack("d", number))[0] if type(number) is float else number
+            )
             self.numbers.append(int(bits))
             return NUMBER, dtypes.FROM_PYTHON[type(number)]
         elif value is None or isinstance(value, str | np.dtype) or callable(value):
             return CONSTANT, value
-        what = "a complex array" if isinstance(value, Tensor | np.ndarray) else f"a {type(value).__name__}"
+        what = (
+            "a complex array"
+            if isinstance(value, Tensor | np.ndarray)
+            else f"a {type(value).__name__}"
+        )
         raise TypeError(
             f"@kernel {self.name} was given {what}. It takes real tensors, NumPy arrays, numbers, "
             "functions, strings, None, and tuples of these."
@@ -86,7 +92,9 @@ class Kernel:
     def __init__(self, function: Any, checkpoint: bool, check_bounds: bool) -> None:
         self.py_func = plain(getattr(function, "py_func", function))
         if not isinstance(self.py_func, FunctionType):
-            raise TypeError(f"kernel() takes a plain or @njit function, not {type(function).__name__}")
+            raise TypeError(
+                f"kernel() takes a plain or @njit function, not {type(function).__name__}"
+            )
         functools.update_wrapper(self, self.py_func)
         self._name, self._signature = self.py_func.__name__, inspect.signature(self.py_func)
         self._checkpoint, self._check_bounds = checkpoint, check_bounds
@@ -127,7 +135,9 @@ class Kernel:
                 gate.admit(target, name, differentiates)
             elif not target.flags.writeable:
                 raise refused(name, "It writes to a NumPy array that is read-only.", "pass a copy.")
-            elif any(step == 0 and n > 1 for step, n in zip(target.strides, target.shape, strict=True)):
+            elif any(
+                step == 0 and n > 1 for step, n in zip(target.strides, target.shape, strict=True)
+            ):
                 raise refused(name, "It writes to an array whose elements overlap.", "pass a copy.")
             for other, each in enumerate(arrays):
                 if other != root and np.shares_memory(_on_host(target), _on_host(each)):
@@ -157,7 +167,9 @@ class Kernel:
         run.close()
         return results
 
-    def _differentiated(self, compiled: Compiled, arrays: list[Any], numbers: list[int]) -> list[Tensor]:
+    def _differentiated(
+        self, compiled: Compiled, arrays: list[Any], numbers: list[int]
+    ) -> list[Tensor]:
         program, call = compiled.program, Call(compiled, numbers, {})
         inputs = [each if isinstance(each, Tensor) else from_host(each) for each in arrays]
         varying = compiled.varying(tuple(k for k, each in enumerate(inputs) if needs_grad(each)))
@@ -191,7 +203,9 @@ class Kernel:
 
         def error() -> Exception:
             written, fix = locate(name, site), "compute the tensor again after the exception."
-            headline = "This gradient needs a tensor that a kernel had partly written when it raised."
+            headline = (
+                "This gradient needs a tensor that a kernel had partly written when it raised."
+            )
             message = explain(headline, [("written by", written)], fix)
             return AutogradError(message, written=written, fix=fix)
 
@@ -235,7 +249,9 @@ def _returned(form: Any, results: list[Tensor], arrays: list[Any]) -> Any:
     if form[0] == RESULT:
         return results[form[1]]
     if form[0] == ARGUMENT:
-        return arrays[form[1]] if isinstance(arrays[form[1]], Tensor) else from_host(arrays[form[1]])
+        return (
+            arrays[form[1]] if isinstance(arrays[form[1]], Tensor) else from_host(arrays[form[1]])
+        )
     if form[0] == TUPLE:
         return getattr(form[1], "_make", tuple)(_returned(x, results, arrays) for x in form[2])
     return None

@@ -13,6 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from .._backend.cpu.compiler import address_of
+from .._check.aliases import Loan
+from .._core.devices import CPU
+from .._core.layout import contiguous
+from .._graph.tensor import Tensor
+from .._ops.basic import filled
 from . import frame as f
 from .analysis import Memory, active, outputs_of, with_held_blocks
 from .checkpoints import with_checkpoints
@@ -25,7 +30,7 @@ from .tangent import with_tangents
 MAX_PLANES = 8  # three tangents deep, which is enough for fourth derivatives
 _SWEEP = ctypes.CFUNCTYPE(None, ctypes.c_int64)
 _SERVICE = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 5)
-_spare_tape = np.zeros(1, np.int64)
+_spare = np.zeros(2 + f.SPARE_BLOCKS, np.int64)
 _blank_block = np.zeros(f.PLANES + 2 * MAX_PLANES, np.int64)
 
 
@@ -69,7 +74,9 @@ class Compiled:
     Its inputs are its arrays for each plane in turn, and `outputs` are the cells that it leaves.
     """
 
-    def __init__(self, name: str, program: Program, failures: list[Failure], checkpoint: bool) -> None:
+    def __init__(
+        self, name: str, program: Program, failures: list[Failure], checkpoint: bool
+    ) -> None:
         self.name, self.program, self.failures = name, program, failures
         self.checkpoint = checkpoint
         self.outputs = outputs_of(program)
@@ -121,7 +128,7 @@ class Compiled:
     def blank_frame(self) -> np.ndarray:
         """A frame with all that is the same for every call."""
         words = np.zeros(self.headers + self.header * len(self.program.arrays), np.int64)
-        words[f.SERVICE], words[f.SHARED] = _service()[0], _spare_tape.ctypes.data
+        words[f.SERVICE], words[f.SHARED] = _service()[0], _spare.ctypes.data
         words[f.FIRST_LOCAL], words[f.ROOT_COUNT] = len(self.program.arrays), self.program.roots
         words[f.BLANK] = _blank_block.ctypes.data
         return words
@@ -129,7 +136,9 @@ class Compiled:
     def error(self, number: int, first: object, second: object) -> Exception:
         """The exception for a frame's failure."""
         if number == f.OUT_OF_MEMORY:
-            return MemoryError(f"@kernel {self.name} ran out of memory. For a long loop, try checkpoint=True.")
+            return MemoryError(
+                f"@kernel {self.name} ran out of memory. For a long loop, try checkpoint=True."
+            )
         kind, message = self.failures[number - 1]
         return kind(message.replace(FIRST, str(first)).replace(SECOND, str(second)))
 
@@ -198,21 +207,30 @@ class Run:
         handle, *shape = self.frame[start : start + 1 + result.ndim].tolist()
         address = ctypes.c_int64.from_address(handle + 8 * (f.PLANES + plane)).value
         interface = {"version": 3, "shape": tuple(shape), "typestr": result.dtype.numpy.str}
-        return np.asarray(SimpleNamespace(__array_interface__=interface | {"data": (address, False)}))
+        return np.asarray(
+            SimpleNamespace(__array_interface__=interface | {"data": (address, False)})
+        )
 
-    def backward(self, seeds: Sequence[np.ndarray | None]) -> list[np.ndarray]:
+    def backward(self, seeds: Sequence[np.ndarray | None]) -> list[Tensor]:
         """The wanted gradients, given one for each output. This closes the run."""
         assert self.sweeps is not None
-        compiled, shadowed, planes = self.compiled, self.sweeps.shadowed, self.compiled.program.planes
+        compiled, shadowed, planes = (
+            self.compiled,
+            self.sweeps.shadowed,
+            self.compiled.program.planes,
+        )
+        grads = {}
         for (root, plane), array in list(self.arrays.items()):
             if root in shadowed:
-                self._attach(root, plane + planes, np.zeros(array.shape, array.dtype))
+                layout = contiguous(array.shape, compiled.program.arrays[root].dtype, CPU)
+                grads[root, plane] = filled(layout, 0)
+                self._attach(root, plane + planes, np.asarray(Loan(grads[root, plane], False)))
         for (root, plane), seed in zip(compiled.outputs, seeds, strict=True):
             if seed is not None and root in shadowed:
                 self.view(root, plane + planes)[...] = seed
         self._finish(self.sweeps.backward.run)
         self.close()
-        return [self.arrays[root, plane + planes] for root, plane in map(compiled.cell, self.wanted)]
+        return [grads[compiled.cell(position)] for position in self.wanted]
 
     def close(self) -> None:
         """Free the local arrays and the tape."""

@@ -7,10 +7,13 @@ FAILURE, DETAIL, OTHER_DETAIL, TAPE, CAPACITY, TOP, ANSWER, SERVICE, SHARED = ra
 FIRST_LOCAL, ROOT_COUNT, BLANK, ROOTS = range(9, 13)
 
 # A block's header is these fields, and then the address of each plane.
-NEXT, BYTES, HELD, PLANES = range(4)
+NEXT, BYTES, HELD, TOTAL, PLANES = range(5)
 
 # What the runtime can be asked to do.
 ALLOCATE, GROW, KEEP, RESTORE, RELEASE = range(5)
 
 OUT_OF_MEMORY = -1  # a value of FAILURE; the program's own failures count from 1
-MAX_SPARE_WORDS = 2**25  # of a finished tape that is kept, to spare the next one its page faults
+
+# A finished run leaves its tape and some large blocks at SHARED, to spare the next its page faults.
+MAX_SPARE_WORDS = 2**25
+SPARE_BLOCKS, MIN_SPARE_BYTES, MAX_SPARE_BYTES = 8, 2**16, 2**24

@@ -70,7 +70,7 @@ def _private(tensor: Tensor | None) -> Tensor | None:
 
 
 def _gradients(run: Run, grads: Tensors) -> tuple[Tensor, ...]:
-    return tuple(map(from_host, run.backward([None if x is None else read(x) for x in grads])))
+    return tuple(run.backward([None if each is None else read(each) for each in grads]))
 
 
 def _begin(ctx: Any, call: Call, tensors: Tensors) -> None:
@@ -145,6 +145,10 @@ def evaluate(call: Call, inputs: Tensors) -> tuple[Tensor, ...]:
     return function.apply(call, *map(_private, inputs))  # type: ignore[no-any-return]
 
 
-def _pull(call: Call, wanted: tuple[int, ...], inputs: Tensors, grads: Tensors, run: Any = None) -> Any:
+def _pull(
+    call: Call, wanted: tuple[int, ...], inputs: Tensors, grads: Tensors, run: Any = None
+) -> Any:
     function = _named(_Pull, f"{call.compiled.name}Backward")
-    return function.apply(lambda: (call, wanted, len(inputs), run), *map(_private, [*inputs, *grads]))
+    return function.apply(
+        lambda: (call, wanted, len(inputs), run), *map(_private, [*inputs, *grads])
+    )

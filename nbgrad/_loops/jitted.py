@@ -75,12 +75,18 @@ def value_and_grad(prepare: Callable[..., Any], examples: Sequence[Any], argnums
     several = isinstance(argnums, tuple | list)
     chosen = [range(len(examples))[operator.index(k)] for k in (argnums if several else [argnums])]
     examples = [
-        np.array(each, np.float64) if k in chosen and isinstance(each, int | float | np.number) else each
+        np.array(each, np.float64)
+        if k in chosen and isinstance(each, int | float | np.number)
+        else each
         for k, each in enumerate(examples)
     ]
     given, reading, compiled = prepare(examples, {})
     program, kinds, name = reading.program, given.types[0], compiled.name
-    if reading.returns[0] != RESULT or program.results[0].ndim or program.results[0].dtype.kind != "f":
+    if (
+        reading.returns[0] != RESULT
+        or program.results[0].ndim
+        or program.results[0].dtype.kind != "f"
+    ):
         raise TypeError(f"value_and_grad needs a function that returns one float, unlike {name}")
     if not chosen or any(kinds[k][0] != ARRAY or kinds[k][1].kind != "f" for k in chosen):
         raise TypeError("argnums must name arguments that are floats or arrays of floats")
@@ -91,7 +97,11 @@ def value_and_grad(prepare: Callable[..., Any], examples: Sequence[Any], argnums
     sweeps = compiled.sweeps(tuple(sorted(set(wanted))))
 
     parameters = ", ".join(f"a{k}" for k in range(len(kinds)))
-    lines = [f"expect(({parameters},))", "frame = blank.copy()", "address = np.int64(frame.ctypes.data)"]
+    lines = [
+        f"expect(({parameters},))",
+        "frame = blank.copy()",
+        "address = np.int64(frame.ctypes.data)",
+    ]
     words, alive = [], ["frame"]
     for root, (text, (element, ndim)) in enumerate(zip(texts, program.arrays, strict=True)):
         header = compiled.headers + root * compiled.header
@@ -102,7 +112,10 @@ def value_and_grad(prepare: Callable[..., Any], examples: Sequence[Any], argnums
         elif ndim:
             lines.append(f"x{root} = np.ascontiguousarray({text})")
         else:
-            lines += [f"x{root} = np.empty(1, np.{element.numpy.type.__name__})", f"x{root}[:] = {text}"]
+            lines += [
+                f"x{root} = np.empty(1, np.{element.numpy.type.__name__})",
+                f"x{root}[:] = {text}",
+            ]
         lines.append(f"frame[{f.ROOTS + root}] = address + {8 * header}")
         lines.append(f"frame[{header + f.BYTES}] = x{root}.size * {element.itemsize}")
         lines.append(f"frame[{header + f.PLANES}] = x{root}.ctypes.data")
@@ -114,13 +127,19 @@ def value_and_grad(prepare: Callable[..., Any], examples: Sequence[Any], argnums
             alive.append(f"g{root}")
     for kind, text in leaves:
         if kind[0] == NUMBER:
-            words.append(f"reinterpret(np.float64({text}), np.int64)" if kind[1].kind == "f" else text)
+            words.append(
+                f"reinterpret(np.float64({text}), np.int64)" if kind[1].kind == "f" else text
+            )
     start, result = f.ROOTS + program.roots, program.results[0]
     lines += [f"frame[{start + k}] = {text}" for k, text in enumerate(words)]
     lines.append(f"call({sweeps.forward.address}, (address,))")
     lines += [f"{texts[root]}[:] = x{root}" for root in program.written]
     plane = f"pointer(pointer(frame[{start + result.word}], np.int64)[{f.PLANES} + {{}}], np.{result.dtype.name})[0]"
-    lines += [f"value = np.{result.dtype.name}(0)", f"if not frame[{f.FAILURE}]:", f"    value = {plane.format(0)}"]
+    lines += [
+        f"value = np.{result.dtype.name}(0)",
+        f"if not frame[{f.FAILURE}]:",
+        f"    value = {plane.format(0)}",
+    ]
     if result.root in sweeps.shadowed:
         lines += indent([f"{plane.format(1)} = 1", f"call({sweeps.backward.address}, (address,))"])
     lines.append(f"call(frame[{f.SERVICE}], (address, {f.RELEASE}, 0, 0, 0))")
@@ -131,7 +150,10 @@ def value_and_grad(prepare: Callable[..., Any], examples: Sequence[Any], argnums
     for number in [f.OUT_OF_MEMORY, *sorted({each.failure for each in checks})]:
         error = compiled.error(number, "?", "?")
         space[f"Error{number + 1}"] = type(error)
-        lines += [f"if frame[{f.FAILURE}] == {number}:", f"    raise Error{number + 1}({str(error)!r})"]
+        lines += [
+            f"if frame[{f.FAILURE}] == {number}:",
+            f"    raise Error{number + 1}({str(error)!r})",
+        ]
     grads = [f"g{root}" if program.arrays[root].ndim else f"g{root}[0]" for root in wanted]
     lines.append(f"return value, ({', '.join(grads)}{',' * several})")
     space |= {"np": np, "blank": compiled.blank_frame, "call": call, "pointer": pointer}

@@ -81,7 +81,9 @@ def _read(e: Emitter, function: FunctionType, types: Any) -> Reading:
         elif is_number(value):
             copy = e.allocate((), real if kind_of(value) == "f" else e.dtype_of(kind_of(value)))
         else:
-            raise Refusal(f"it returns {describe(value)}", "return numbers, arrays or a tuple of them")
+            raise Refusal(
+                f"it returns {describe(value)}", "return numbers, arrays or a tuple of them"
+            )
         results.append((copy, -e.locals))
         e.fold(copy.shape, lambda at, _: e.store(copy.at(at), arrays.element(e, value, at)))
         return RESULT, len(results) - 1
@@ -106,9 +108,13 @@ def _read(e: Emitter, function: FunctionType, types: Any) -> Reading:
         for (view, root), word in zip(results, starts, strict=True)
     ]
     handles = [view.handle for view in e.views]
-    program = ir.Program(body, e.arrays, handles, parameters, described, len(e.arrays) + len(roots), words)
+    program = ir.Program(
+        body, e.arrays, handles, parameters, described, len(e.arrays) + len(roots), words
+    )
     stored = {root for root, _ in Memory(program).touched(body, ir.Store)}
     if not stored.isdisjoint(range(len(given), len(e.arrays))):
-        raise Refusal("it may write to an array from outside the function", "pass that as an argument")
+        raise Refusal(
+            "it may write to an array from outside the function", "pass that as an argument"
+        )
     program = replace(program, written=sorted(stored.intersection(range(len(given)))))
     return Reading(program, e.constants, list(e.errors), returns)

@@ -36,13 +36,17 @@ class _Scope:
     def __init__(self, block: Block) -> None:
         self.block, self.position = block, len(block) - 1
         self.backward: Block = []
+        self.shortcut: tuple[int, Expr] | None = None  # from where backward needs a condition
         self.pushes: dict[int, Block] = defaultdict(list)  # what follows each forward statement
 
 
 def _is_cheap(statement: Statement) -> bool:
     if isinstance(statement, ir.Let):
         natives = walk([statement.value], printed_operands)
-        return not any(each.expansion is None and (each.op in _COSTLY or not isinstance(each.op, str)) for each in natives)
+        return not any(
+            each.expansion is None and (each.op in _COSTLY or not isinstance(each.op, str))
+            for each in natives
+        )
     return isinstance(statement, ir.Index | ir.Stretch)
 
 
@@ -72,7 +76,9 @@ class _Reversal:
 
     def _reload(self, cells: Iterable[Cell], statement: Statement) -> None:
         for cell in cells:
-            self.reloaded[cell] = min(self.reloaded.get(cell, len(self.order)), self.since[statement])
+            self.reloaded[cell] = min(
+                self.reloaded.get(cell, len(self.order)), self.since[statement]
+            )
 
     def need(self, *values: Expr) -> None:
         """Make backward have these values, from the block that defines each."""
@@ -90,7 +96,9 @@ class _Reversal:
                     self._reload(cells, source)
             if again:
                 self.need(*source.reads())
-                scope.backward.append(replace(source, failure=0) if isinstance(source, ir.Index) else source)
+                scope.backward.append(
+                    replace(source, failure=0) if isinstance(source, ir.Index) else source
+                )
             else:
                 scope.backward.append(ir.Pop(name))
                 scope.pushes[scope.position].insert(0, ir.Push(name))
@@ -131,6 +139,13 @@ class _Reversal:
         for scope.position in reversed(range(len(block))):
             own = self.statement(scope, block[scope.position])
             parts.append([*own, *scope.pushes[scope.position]])
+        if scope.shortcut:
+            start, test = scope.shortcut
+            rest = scope.backward[start:]
+            leaving = {self.adjoints[each] for each in given if each in self.adjoints}
+            pops = any(isinstance(each, ir.Pop | ir.Snapshot) for each in ir.statements(rest))
+            if rest and not pops and leaving.isdisjoint(ir.assigned_in(rest)):
+                scope.backward[start:] = [ir.Branch(test, rest, [])]
         return [*scope.pushes[-1], *(each for part in parts[::-1] for each in part)], scope.backward
 
     def statement(self, scope: _Scope, each: Statement) -> Block:
@@ -169,11 +184,19 @@ class _Reversal:
 
     def branch(self, scope: _Scope, each: ir.Branch) -> Block:
         merges = [(x, self.adjoints[x.result]) for x in each.merges if x.result in self.adjoints]
+        earlier = scope.block[: scope.position]
+        names = [name for statement in earlier for name in statement.defines()]
+        idle = not any(self.stores[x] for x in earlier) and self.adjoints.keys().isdisjoint(names)
         yes, back_yes = self.block(each.yes, [(x.yes, adjoint) for x, adjoint in merges])
         no, back_no = self.block(each.no, [(x.no, adjoint) for x, adjoint in merges])
         if back_yes or back_no:
             self.need(each.test)
             scope.backward.append(ir.Branch(each.test, back_yes, back_no))
+            # If one side alone uses what came before, as under a cutoff, the other skips all that.
+            adjoints = {self.adjoints[name] for name in names if name in self.adjoints}
+            for unused, test in ((back_no, each.test), (back_yes, ~each.test)):
+                if idle and adjoints and adjoints.isdisjoint(ir.assigned_in(unused)):
+                    scope.shortcut = len(scope.backward), test
         return [replace(each, yes=yes, no=no)]
 
     def loop(self, scope: _Scope, each: ir.Loop) -> Block:
@@ -197,7 +220,9 @@ class _Reversal:
         else:
             self.need(count)
         scope.backward += [ir.Let(g, self.adjoints.get(x.result, NOTHING)) for x, g in carries]
-        scope.backward.append(ir.Loop(each.index, count, back, backwards=True, parallel=each.parallel))
+        scope.backward.append(
+            ir.Loop(each.index, count, back, backwards=True, parallel=each.parallel)
+        )
         for carry, adjoint in carries:
             self.spread(scope, carry.first, adjoint)
         return forward

@@ -28,10 +28,11 @@ def _libc(typing: Any, name: Any, arguments: Any) -> Any:
             "calloc": (address, word, word),
             "realloc": (address, address, word),
             "memmove": (address, address, address, word),
+            "memset": (address, address, ir.IntType(32), word),
             "free": (ir.VoidType(), address),
         }[name.literal_value]
         values = [
-            value if kind is word else builder.inttoptr(value, kind)
+            builder.inttoptr(value, kind) if kind is address else builder.trunc(value, kind)
             for value, kind in zip(cgutils.unpack_tuple(builder, args[1]), kinds, strict=True)
         ]
         declared = ir.FunctionType(result, kinds)
@@ -49,6 +50,30 @@ def keep_alive(typing: Any, values: Any) -> Any:
 
 
 @register_jitable
+def _zeroed(frame: Any, total: int) -> Any:
+    shared = pointer(frame[f.SHARED], np.int64)
+    for slot in range(1, 1 + f.SPARE_BLOCKS if total >= f.MIN_SPARE_BYTES else 1):
+        spare = shared[slot]
+        if spare and compare_and_swap(shared, slot, spare, 0):
+            if pointer(spare, np.int64)[f.TOTAL] == total:
+                return _libc("memset", (spare, 0, total))
+            if not compare_and_swap(shared, slot, 0, spare):
+                _libc("free", (spare,))
+    return _libc("calloc", (total, 1))
+
+
+@register_jitable
+def _discard(frame: Any, address: int) -> None:
+    shared = pointer(frame[f.SHARED], np.int64)
+    if f.MIN_SPARE_BYTES <= pointer(address, np.int64)[f.TOTAL] <= f.MAX_SPARE_BYTES:
+        shared[1 + f.SPARE_BLOCKS] = slot = shared[1 + f.SPARE_BLOCKS] % f.SPARE_BLOCKS + 1
+        oldest = shared[slot]
+        if compare_and_swap(shared, slot, oldest, address):
+            address = oldest
+    _libc("free", (address,))
+
+
+@register_jitable
 def _allocate(frame: Any, root: int, size: int, planes: int) -> None:
     """The oldest block of a root that is free and large enough, so that a replay gets the same."""
     link, place, largest = frame, f.ROOTS + root, 0
@@ -62,12 +87,13 @@ def _allocate(frame: Any, root: int, size: int, planes: int) -> None:
         link, place = block, f.NEXT
     size = (max(size, 2 * largest) + 63) & -64
     header = 8 * (f.PLANES + planes)
-    address = _libc("calloc", (header + 64 + size * planes, 1))
+    total = header + 64 + size * planes
+    address = _zeroed(frame, total)
     if not address:
         frame[f.FAILURE] = f.OUT_OF_MEMORY
         return
     block = pointer(address, np.int64)
-    block[f.BYTES] = size
+    block[f.BYTES], block[f.TOTAL] = size, total
     for plane in range(planes):
         block[f.PLANES + plane] = ((address + header + 63) & -64) + plane * size
     frame[f.ANSWER] = link[place] = address
@@ -127,7 +153,7 @@ def _release(frame: Any) -> None:
         while frame[place]:
             address = frame[place]
             frame[place] = pointer(address, np.int64)[f.NEXT]
-            _libc("free", (address,))
+            _discard(frame, address)
     tape, shared = frame[f.TAPE], pointer(frame[f.SHARED], np.int64)
     if tape:
         pointer(tape, np.int64)[0] = frame[f.CAPACITY]

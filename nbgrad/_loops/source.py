@@ -94,7 +94,9 @@ class _Writer:
         """Name the planes of a block that the program uses."""
         for plane, element in sorted(self.planes.get(handle, {}).items()):
             address = f"pointer({self.name(handle)}, np.int64)[{f.PLANES + plane}]"
-            self.lines.append(f"{self.name(handle)}_{plane} = pointer({address}, {_stored_as(element)})")
+            self.lines.append(
+                f"{self.name(handle)}_{plane} = pointer({address}, {_stored_as(element)})"
+            )
 
     def element(self, place: ir.Place) -> str:
         return f"{self.name(place.handle)}_{place.plane}[{self.text(place.offset)}]"
@@ -105,7 +107,11 @@ class _Writer:
 
     def request(self, what: int, *args: object) -> None:
         given = ", ".join(f"np.int64({each})" for each in (what, *args, 0, 0)[:4])
-        self.lines += [f"call(frame[{f.SERVICE}], (frame, {given}))", f"if frame[{f.FAILURE}]:", "    return"]
+        self.lines += [
+            f"call(frame[{f.SERVICE}], (frame, {given}))",
+            f"if frame[{f.FAILURE}]:",
+            "    return",
+        ]
 
     def reserve(self, words: str) -> None:
         start = len(self.lines)
@@ -147,7 +153,11 @@ class _Writer:
         element, value = self.element(each.place), self.text(each.value)
         value = f"{element} + {value}" if each.adds else value
         narrow = each.place.dtype not in (ir.INT, ir.REAL)
-        self.lines.append(f"{element} = {_stored_as(each.place.dtype)}({value})" if narrow else f"{element} = {value}")
+        self.lines.append(
+            f"{element} = {_stored_as(each.place.dtype)}({value})"
+            if narrow
+            else f"{element} = {value}"
+        )
 
     def _index(self, each: ir.Index) -> None:
         index, size = self.text(each.value), self.text(each.size)
@@ -171,7 +181,9 @@ class _Writer:
         self.define(each.target, f"frame[{f.ANSWER}]")
 
     def _report(self, each: ir.Report) -> None:
-        self.lines.append(f"frame[{f.ROOTS + self.program.roots + each.word}] = {self.text(each.value)}")
+        self.lines.append(
+            f"frame[{f.ROOTS + self.program.roots + each.word}] = {self.text(each.value)}"
+        )
 
     def _push(self, each: ir.Push) -> None:
         tape = "reals" if each.value.kind == "f" else "wholes"

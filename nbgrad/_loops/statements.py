@@ -19,7 +19,7 @@ from .._scalar.reader.values import MIXED, TRUE, Variables, kind_of, widest
 from . import arrays, ir
 from .emitter import Emitter
 from .integers import whole
-from .syntax import Expressions, Items, typed, same
+from .syntax import Expressions, Items, same, typed
 from .values import Array, View, assemble, blank, split
 
 # Variables that no user can name: whether the next line runs, whether the loop has been left,
@@ -67,7 +67,10 @@ def read_call(e: Emitter, function: FunctionType, args: Sequence[Any], kwargs: A
             variables[name] = e.outside(function, (name,), lambda p=each: p.default)  # type: ignore[misc]
     tree = tree_of(function)
     if tree is None:
-        raise Refusal("its source cannot be found", "define it in a file or a notebook, and reload it after an edit")
+        raise Refusal(
+            "its source cannot be found",
+            "define it in a file or a notebook, and reload it after an edit",
+        )
     if function.__code__.co_flags & _SUSPENDS:
         raise Refusal("a generator or coroutine is not supported", "fill an array, and return it")
     reader = Statements(e, function, variables)
@@ -124,7 +127,9 @@ class Statements(Expressions):
                 value = tuple(arrays.item(e, value, k) for k in range(len(target.elts)))
             items = library.items_of(value)
             if len(items) != len(target.elts):
-                raise Refusal(f"{len(items)} values go to {len(target.elts)} names", "make them match")
+                raise Refusal(
+                    f"{len(items)} values go to {len(target.elts)} names", "make them match"
+                )
             for each, item in zip(target.elts, items, strict=True):
                 self.assign(each, item)
         else:
@@ -140,7 +145,9 @@ class Statements(Expressions):
     def _note_write(self, array: View) -> None:
         named = self.e.views[len(self.e.views) - len(self.e.constants) :]
         if any(array.handle is each.handle for each in named):
-            raise Refusal("an array from outside the function is constant", "pass it as an argument")
+            raise Refusal(
+                "an array from outside the function is constant", "pass it as an argument"
+            )
 
     def _read_Assign(self, tree: ast.Assign) -> None:
         value = self.read(tree.value)
@@ -165,7 +172,11 @@ class Statements(Expressions):
         start = len(e.block)
         value = self.read(tree.value)
         intact = not any(isinstance(x, ir.Store) for x in ir.statements(e.block[start:]))
-        if old.dtype.kind == "f" and isinstance(tree.op, ast.Add | ast.Sub) and (intact or old.shape):
+        if (
+            old.dtype.kind == "f"
+            and isinstance(tree.op, ast.Add | ast.Sub)
+            and (intact or old.shape)
+        ):
             if not isinstance(value, Array) or value.dtype.kind == "f":
                 if isinstance(tree.op, ast.Sub):
                     value = value if isinstance(value, Array) else e.convert(value, "f")
@@ -174,7 +185,9 @@ class Statements(Expressions):
                 return
         result = self.operate(tree.op, current, value)
         if old.shape and old.dtype.kind != "f" and result.dtype.kind == "f":
-            raise Refusal("floats cannot be put in this integer array", "make it an array of floats")
+            raise Refusal(
+                "floats cannot be put in this integer array", "make it an array of floats"
+            )
         arrays.assign(e, old, result)
 
     def _read_Expr(self, tree: ast.Expr) -> None:
@@ -186,7 +199,9 @@ class Statements(Expressions):
     def _read_Import(self, tree: ast.Import) -> None:
         for each in tree.names:
             module, top = syntax.import_module(each.name), each.name.partition(".")[0]
-            self.variables[each.asname or top] = module if each.asname else syntax.import_module(top)
+            self.variables[each.asname or top] = (
+                module if each.asname else syntax.import_module(top)
+            )
 
     def _read_If(self, tree: ast.If) -> None:
         test = self.read(tree.test)
@@ -318,6 +333,8 @@ def _widen(plan: dict[str, Any], head: Variables, end: Variables) -> bool:
         starts = split(head[name])[1] if name in head else blank(kind)
         changes = plan.setdefault(name, (kind, {}))[1]
         for k, (start, part) in enumerate(zip(starts, parts, strict=True)):
-            if not same(start, part) and (k not in changes or widest(start, part) != kind_of(start)):
+            if not same(start, part) and (
+                k not in changes or widest(start, part) != kind_of(start)
+            ):
                 changes[k], grew = widest(start, part), True
     return grew

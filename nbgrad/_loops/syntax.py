@@ -58,7 +58,9 @@ class Expressions(syntax.Evaluator):
     """Gives the values of the expressions in one call of a function."""
 
     def __init__(self, e: Emitter, function: FunctionType, variables: Variables) -> None:
-        super().__init__(e, function, variables, lambda _, *args, **kwargs: self.call(*args, **kwargs))
+        super().__init__(
+            e, function, variables, lambda _, *args, **kwargs: self.call(*args, **kwargs)
+        )
         self.e = e
 
     def inline(self, function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -176,14 +178,18 @@ class Expressions(syntax.Evaluator):
         if isinstance(owner, tuple) and tree.attr in getattr(owner, "_fields", ()):
             return getattr(owner, tree.attr)
         if isinstance(owner, tuple):
-            raise Refusal("a list cannot change here", "make an array of the final size, and fill it")
+            raise Refusal(
+                "a list cannot change here", "make an array of the final size, and fill it"
+            )
         return syntax.attribute(self.e, owner, tree.attr)
 
     def _read_Subscript(self, tree: ast.Subscript) -> Any:
         owner, key = arrays.stored(self.e, self.read(tree.value)), self.read(tree.slice)
         if isinstance(owner, View):
             return arrays.item(self.e, owner, key)
-        if isinstance(key, slice) and any(isinstance(x, Expr) for x in (key.start, key.stop, key.step)):
+        if isinstance(key, slice) and any(
+            isinstance(x, Expr) for x in (key.start, key.stop, key.step)
+        ):
             raise Refusal("a slice of a tuple needs constant bounds", "use an array")
         if isinstance(owner, tuple) and is_number(key):
             if isinstance(key, int) and -len(owner) <= key < len(owner):
@@ -249,7 +255,9 @@ class Expressions(syntax.Evaluator):
             return function(arrays.as_dtype(args[0]).numpy)
         if isinstance(function, type) and hasattr(function, "_fields"):
             stored = [arrays.stored(e, each) for each in args]
-            return _checked(function, name, stored, {k: arrays.stored(e, x) for k, x in kwargs.items()})
+            return _checked(
+                function, name, stored, {k: arrays.stored(e, x) for k, x in kwargs.items()}
+            )
         if library.is_known(function):
             return arrays.mapped(e, function, *args, **kwargs)
         vectorised = type(function).__name__ == "DUFunc"
@@ -290,7 +298,9 @@ class Expressions(syntax.Evaluator):
 
     def _reversed(self, sequence: Any, /) -> Items:
         items = self.items(sequence)
-        return Items(items.count, lambda k: items.item(self.e.let(minus(minus(items.count, ONE), k))))
+        return Items(
+            items.count, lambda k: items.item(self.e.let(minus(minus(items.count, ONE), k)))
+        )
 
 
 def typed(value: Any, what: str) -> Any:
@@ -306,5 +316,7 @@ def _checked(handler: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any
     try:
         inspect.signature(handler).bind(*args, **kwargs)
     except TypeError as error:
-        raise Refusal(f"`{name}` does not take these arguments here ({error})", arrays.USE_LOOP) from None
+        raise Refusal(
+            f"`{name}` does not take these arguments here ({error})", arrays.USE_LOOP
+        ) from None
     return handler(*args, **kwargs)

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import functools
 import operator
+from collections import defaultdict
 from dataclasses import replace
+from typing import Any
 
-from .._scalar.expr import Expr
+from .._scalar.expr import Expr, constant
 from . import ir
-from .integers import ONE, ZERO, bare, minus, plus, times
+from .integers import ONE, ZERO, bare, linear, minus, plus, times
 from .ir import Block, Loop
 
+MAX_REACH = 8  # of a stencil along a row, for its adjoint to be gathered
 Line = tuple[Expr, Expr]  # an integer on the first trip, and what each trip adds to it
 
 
@@ -23,6 +26,7 @@ class _Inner:
         self.changing = ir.assigned_in([loop])
         self.lines: dict[Expr, Line] = {loop.index: (ZERO, ONE)}
         self.before: Block = []
+        self.terms: list[Expr] = []
         self.guards: list[Expr] = []
         self.plain: Block = []
         self.quick: Block = []
@@ -77,14 +81,70 @@ class _Inner:
             self.guards += [step < 2**31, step > -(2**31), self.last < 2**31]
         rises = step.value is not None and step.value >= 0
         if index.wraps:
-            self.guards += [each >= 0 for each in ([first] if rises else [first, last]) if each.value is None or each.value < 0]
+            self.guards += [
+                each >= 0
+                for each in ([first] if rises else [first, last])
+                if each.value is None or each.value < 0
+            ]
         if index.failure:
             self.guards += [each < index.size for each in (first, last)] + [last >= 0]
 
 
+def _neighbours(inner: _Inner) -> list[dict[ir.Store, int]]:
+    """Groups of additions to nearby elements of one row, each with its distance from the first."""
+    groups: dict[Any, dict[ir.Store, int]] = defaultdict(dict)
+    for each in inner.quick:
+        if isinstance(each, ir.Store) and each.adds and inner.is_fixed(each.place.handle):
+            line = inner.line(each.place.offset)
+            if line is not None and line[1] is ONE:
+                form = dict(linear(line[0], {}))
+                shift, terms = form.pop(ONE, 0), frozenset((id(x), n) for x, n in form.items())
+                inner.terms += form  # keeps their ids apart
+                groups[id(each.place.handle), each.place.plane, terms][each] = shift
+    shifted = [{x: n - min(group.values()) for x, n in group.items()} for group in groups.values()]
+    return [group for group in shifted if 0 < max(group.values()) <= MAX_REACH]
+
+
+def _gathered(loop: Loop, inner: _Inner) -> Block:
+    """A stencil's adjoint adds to each element on several trips, which no vector lanes can do.
+
+    Here the parts are carried from trip to trip, and the element is written once.
+    """
+    body, carries, after = list(inner.quick), [], []
+    straight = loop.backwards and not any(each.blocks() for each in body)
+    for group in _neighbours(inner) if straight else ():
+        furthest = max(group, key=group.__getitem__)
+        place, reach = furthest.place, group[furthest]
+        others = [
+            each.place.handle
+            for each in body
+            if isinstance(each, ir.Load | ir.Store) and each.place.plane == place.plane
+            if not getattr(each, "adds", False)
+        ]
+        if not inner.is_fixed(*others) or any(each is place.handle for each in others):
+            continue
+        inner.guards += [each != place.handle for each in others]
+        parts: list[list[Expr]] = [[] for _ in range(reach + 1)]
+        for store, shift in group.items():
+            parts[shift].append(ir.fresh(ir.REAL, "g"))
+            body[body.index(store)] = ir.Let(parts[shift][-1], store.value)
+        start = inner.line(place.offset)[0]  # type: ignore[index]
+        for shift in range(reach):
+            result, inside = ir.fresh(ir.REAL, "g"), ir.fresh(ir.REAL, "g")
+            total = functools.reduce(operator.add, parts[shift])
+            carries.append(ir.Carry(result, inside, constant(0, ir.REAL), total))
+            parts[shift + 1].append(inside)
+            after.append(ir.Store(place._replace(offset=plus(start, shift - reach)), result, True))
+        body.append(ir.Store(place, functools.reduce(operator.add, parts[reach]), True))
+    if not carries:
+        return [replace(loop, body=body)]
+    inner.guards.append(inner.last >= 0)
+    return [replace(loop, body=body, carries=carries), *after]
+
+
 def _versions(loop: Loop) -> Block:
     inner = _Inner(loop)
-    quick: Block = [replace(loop, body=inner.quick)]
+    quick = _gathered(loop, inner)
     if inner.guards:
         test = functools.reduce(operator.and_, dict.fromkeys(inner.guards))
         quick = [ir.Branch(test, quick, [replace(loop, body=inner.plain)])]
