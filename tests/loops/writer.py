@@ -195,7 +195,7 @@ class Writer:
         kinds = [self.set_number] * 4 + [self.temporary, self.set_integer, self.unpack]
         if scope.vectors:
             kinds += [self.set_element] * 6 + [self.set_slice] * 2 + [self.view, self.call]
-            kinds += [self.allocate, self.exchange_elements]
+            kinds += [self.allocate, self.exchange_elements, self.stencil, self.stencil]
         if len(scope.buffers) > 1:
             kinds += [self.swap] * 2
         if self.budget > 0 and scope.depth < 3:
@@ -330,6 +330,22 @@ class Writer:
         with self.inside(f"for {i} in range({bounds}):", loop=True) as inner:
             inner.indices += [i + offset for offset in offsets]
             self.block()
+
+    def stencil(self):
+        """A straight loop over neighbours, whose source may or may not be its target."""
+        scope, i = self.scope, self.name("i")
+        bounds, offsets = self.pick(*(each for each in RANGES if len(each[1]) > 1))
+        names = scope.vectors + scope.matrices
+        places = []
+        for name in (self.pick(*names), self.pick(*names)):
+            row = f"{self.index(0)}, " if name in scope.matrices else ""
+            places.append([f"{name}[{row}{i}{offset}]" for offset in offsets])
+        sources, targets = places
+        with self.inside(f"for {i} in range({bounds}):"):
+            for _ in range(self.pick(1, 1, 2)):
+                value = self.pick(*BINARY).format(sources[0], sources[1])
+                value += f" + {self.pick(self.atom(0), self.pick(*targets))} * {sources[-1]}"
+                self.line(f"{self.pick(*targets)} {self.pick('=', '=', '+=')} {value}")
 
     def while_loop(self):
         count = self.name("count")
