@@ -181,3 +181,16 @@ def test_forward_mode_and_other_devices_raise(torch, pair):
         op(forward.make_dual(pair[0].detach(), pair[1].detach()))
     with pytest.raises(TypeError, match="CPU tensors"):
         op(torch.ones(2, device="meta"))
+
+
+def test_a_kernel_that_overwrites_its_array(torch, pair):
+    @nbgrad.kernel
+    def running_product(x):
+        y = x.copy()
+        for i in range(1, len(y)):
+            y[i] *= y[i - 1]
+        return y
+
+    x, op = pair[0][0], as_torch_op(running_product)
+    torch.testing.assert_close(op(x), x.cumprod(0))
+    assert torch.autograd.gradcheck(op, x) and torch.autograd.gradgradcheck(op, x)
