@@ -97,7 +97,7 @@ def pruned(body: Block) -> Block:
                 carries = [x for x in each.carries if x.result in used or x.inside in used]
                 use(*(x.following for x in carries))
                 each = replace(each, carries=carries, body=sweep(each.body))
-            acts = isinstance(each, ir.Store | ir.Check | ir.Report) or getattr(each, "failure", 0)
+            acts = isinstance(each, ir.Store | ir.Report) or bool(vars(each).get("failure"))
             if acts or any(each.blocks()) or not used.isdisjoint(each.defines()):
                 use(*each.reads())
                 kept.append(each)

@@ -307,6 +307,7 @@ def _from_items(e: Emitter, items: Any, dtype: Any = None) -> View:
     if not isinstance(items, tuple) or not items:
         raise Refusal("np.array needs an array, or a list that is not empty", "use np.zeros")
     rows = [_from_items(e, each) if isinstance(each, tuple) else each for each in items]
+    inner: tuple[Expr, ...]
     if all(map(is_number, rows)):
         inner, to = (), e.dtype_of(widest(*rows))
     else:

@@ -56,7 +56,7 @@ def _type_check(name: str, kinds: Sequence[Any]) -> Any:
 
 
 @register_jitable
-def _extent(array: Any) -> tuple[int, int]:
+def _extent(array: Any) -> Any:
     low = high = np.int64(array.ctypes.data)
     for axis in range(array.ndim):
         reach = (array.shape[axis] - 1) * array.strides[axis]
@@ -134,7 +134,8 @@ def value_and_grad(prepare: Callable[..., Any], examples: Sequence[Any], argnums
     lines += [f"frame[{start + k}] = {text}" for k, text in enumerate(words)]
     lines.append(f"call({sweeps.forward.address}, (address,))")
     lines += [f"{texts[root]}[:] = x{root}" for root in program.written]
-    plane = f"pointer(pointer(frame[{start + result.word}], np.int64)[{f.PLANES} + {{}}], np.{result.dtype.name})[0]"
+    block = f"pointer(frame[{start + result.word}], np.int64)"
+    plane = f"pointer({block}[{f.PLANES} + {{}}], np.{result.dtype.name})[0]"
     lines += [
         f"value = np.{result.dtype.name}(0)",
         f"if not frame[{f.FAILURE}]:",

@@ -34,7 +34,7 @@ def chained(value: Expr, name: Expr, factor: Expr, result: Expr | None = None) -
 
 
 def with_tangents(program: Program, inputs: Iterable[Cell]) -> Program:
-    """The tangent of each plane lies in a new one. Those of other cells than `inputs` start at 0."""
+    """The tangent of each plane lies in a new one. Only those of `inputs` start nonzero."""
     memory = Memory(program)
     varies = active(program, memory, inputs)
     tangents: dict[Any, Expr] = {x: ir.fresh(REAL, "d") for x in varies if isinstance(x, Expr)}

@@ -60,7 +60,7 @@ class _Inner:
             if self.is_fixed(*each.reads()):
                 self.changing.discard(each.target)
                 checked = isinstance(each, ir.Index) and each.failure
-                self.before.append(replace(each, failure=0) if checked else each)  # type: ignore[call-arg]
+                self.before.append(replace(each, failure=0) if checked else each)  # type: ignore[arg-type]
                 if checked:
                     self.guards += [each.target >= 0, each.target < each.size]  # type: ignore[union-attr]
                     self.plain.append(each)
@@ -131,7 +131,8 @@ def _gathered(loop: Loop, inner: _Inner) -> Block:
         start = inner.line(place.offset)[0]  # type: ignore[index]
         for shift in range(reach):
             result, inside = ir.fresh(ir.REAL, "g"), ir.fresh(ir.REAL, "g")
-            total = functools.reduce(operator.add, parts[shift])
+            total = ir.fresh(ir.REAL, "g")  # LLVM wants it computed before the store
+            body.append(ir.Let(total, functools.reduce(operator.add, parts[shift])))
             carries.append(ir.Carry(result, inside, constant(0, ir.REAL), total))
             parts[shift + 1].append(inside)
             after.append(ir.Store(place._replace(offset=plus(start, shift - reach)), result, True))
@@ -139,7 +140,7 @@ def _gathered(loop: Loop, inner: _Inner) -> Block:
     if not carries:
         return [replace(loop, body=body)]
     inner.guards.append(inner.last >= 0)
-    return [replace(loop, body=body, carries=carries), *after]
+    return [replace(loop, body=body, carries=loop.carries + carries), *after]
 
 
 def _versions(loop: Loop) -> Block:
