@@ -93,13 +93,35 @@ def test_whole_array_expressions():
 
 
 @pytest.mark.parametrize("threads", [1, 3])
-def test_prange_with_shared_reads(threads):
+def test_prange_with_shared_reads(threads, monkeypatch):
+    monkeypatch.setattr(frame, "MIN_PARALLEL_WORK", 0)
+    source = nbgrad.kernel(sum_in_parallel).source(leaf(5, 2), np.arange(5))
+    assert source.count("trips of a parallel loop") == 2
     before = nbgrad.get_num_threads()
     nbgrad.set_num_threads(threads)
     try:
         assert_right(sum_in_parallel, leaf(50, 2), np.arange(50) % 3)
     finally:
         nbgrad.set_num_threads(before)
+
+
+def collides(x):
+    out = np.zeros(2)
+    for i in prange(len(x)):
+        out[i % 2] += x[i]
+    return out
+
+
+def reads_its_sum(x):
+    total = 0.0
+    for i in prange(len(x)):
+        total += x[i] * total + 1
+    return total
+
+
+@pytest.mark.parametrize("function", [collides, reads_its_sum])
+def test_a_prange_with_a_race_runs_in_order(function):
+    assert "parallel loop" not in nbgrad.kernel(function).source(leaf(5))
 
 
 def test_checkpoints_keep_the_tape_near_the_square_root():

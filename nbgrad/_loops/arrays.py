@@ -206,6 +206,7 @@ def subscript(e: Emitter, array: View, key: Any) -> View:
         raise Refusal(f"too many indices for {len(array.shape)} dimensions", "remove some")
     keys[dots[0] : dots[0] + 1] = [slice(None)] * missing
     offset, shape, strides = array.offset, [], []
+    row = array.row
     axes = zip(array.shape, array.strides, strict=True)
     for each in keys:
         size, stride = (ONE, ZERO) if each is None else next(axes)
@@ -213,12 +214,19 @@ def subscript(e: Emitter, array: View, key: Any) -> View:
             start, size, step = _sliced(e, each, size)
             offset, stride = plus(offset, times(start, stride)), e.let(times(stride, step))
         elif each is not None:
-            offset = plus(offset, times(e.index(each, size), stride))
+            index = e.index(each, size)
+            offset = plus(offset, times(index, stride))
+            row = row or (index, stride, array.offset, *array.strides)
             continue
         shape.append(size)
         strides.append(stride)
     return View(
-        array.dtype, array.handle, e.let(offset) if shape else offset, tuple(shape), tuple(strides)
+        array.dtype,
+        array.handle,
+        e.let(offset) if shape else offset,
+        tuple(shape),
+        tuple(strides),
+        row,
     )
 
 

@@ -57,7 +57,9 @@ def with_checkpoints(program: Program) -> Program:
     def visit(block: Block) -> Block:
         result: Block = []
         for each in block:
-            if isinstance(each, Loop) and _steps_in_time(each, memory):
+            if isinstance(each, Loop) and each.parallel:  # it keeps no tape
+                result.append(each)
+            elif isinstance(each, Loop) and _steps_in_time(each, memory):
                 result.append(_cut(each))
             else:
                 result.append(ir.rebuilt(each, visit))

@@ -104,6 +104,9 @@ class Kernel:
     def __repr__(self) -> str:
         return f"<nbgrad.kernel {self._name}>"
 
+    def __reduce__(self) -> str:  # copied and pickled by name, as a function is
+        return str(self.py_func.__qualname__)
+
     def _prepare(self, args: Any, kwargs: Any) -> tuple[Arguments, Reading, Compiled]:
         given = Arguments(self._name, args, kwargs)
         found = self._programs.get(given.types)
@@ -223,9 +226,9 @@ class Kernel:
         given, _, compiled = self._prepare(args, kwargs)
         wanted = tuple(k for k, x in enumerate(given.arrays) if getattr(x, "requires_grad", False))
         if not wanted:
-            return compiled.plain.source
+            return compiled.plain.text
         forward, backward, _ = compiled.sweeps(wanted)
-        return f"# forward\n{forward.source}\n# backward\n{backward.source}"
+        return f"# forward\n{forward.text}\n# backward\n{backward.text}"
 
     def value_and_grad(self, *example_args: Any, argnums: int | Sequence[int] = 0) -> Any:
         """Return an `@njit` function of NumPy arrays that gives the value and the gradient.

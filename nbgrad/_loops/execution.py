@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._backend.cpu import table, threads
 from .._backend.cpu.compiler import address_of
 from .._check.aliases import Loan
 from .._core.devices import CPU
@@ -23,6 +24,7 @@ from .analysis import Memory, active, outputs_of, with_held_blocks
 from .checkpoints import with_checkpoints
 from .emitter import FIRST, SECOND, Failure
 from .ir import Cell, Program
+from .parallel import with_safe_threads
 from .reverse import reverse
 from .source import source_of
 from .tangent import with_tangents
@@ -43,11 +45,22 @@ def _service() -> tuple[int, Callable[..., None]]:
     return address, _SERVICE(address)
 
 
+@functools.cache  # for good, since `@njit` callers have its address compiled in
+def _table(addresses: tuple[int, ...]) -> np.ndarray:
+    return np.array(addresses, np.int64)
+
+
 class Sweep:
     """Generated source, which is compiled when it is first needed."""
 
-    def __init__(self, source: str) -> None:
-        self.source = source
+    def __init__(self, modules: list[str]) -> None:
+        self.source, *self._parts = modules
+        self.text = "\n# the trips of a parallel loop\n".join(modules)
+
+    @functools.cached_property
+    def parts(self) -> np.ndarray:
+        """The addresses of the functions of its parallel loops."""
+        return _table(tuple(map(address_of, self._parts)))
 
     @functools.cached_property
     def address(self) -> int:
@@ -58,6 +71,10 @@ class Sweep:
     def run(self) -> Callable[[int], None]:
         """Takes the address of a frame."""
         return _SWEEP(self.address)
+
+    def prepare(self) -> tuple[Callable[[int], None], int]:
+        """Compile it, and give `run` and the address of `parts`."""
+        return self.run, _address(self.parts)
 
 
 class Sweeps(NamedTuple):
@@ -94,14 +111,14 @@ class Compiled:
     @functools.cached_property
     def plain(self) -> Sweep:
         """The sweep that records nothing."""
-        program = with_held_blocks(self.program)
+        program = with_held_blocks(with_safe_threads(self.program))
         return Sweep(source_of(program, program.body))
 
     def sweeps(self, wanted: tuple[int, ...]) -> Sweeps:
         """For the gradients of the inputs at these positions."""
         if wanted not in self._sweeps:
-            program = with_checkpoints(self.program) if self.checkpoint else self.program
-            program = with_held_blocks(program)
+            program = with_safe_threads(self.program)
+            program = with_held_blocks(with_checkpoints(program) if self.checkpoint else program)
             *bodies, shadowed = reverse(program, map(self.cell, wanted))
             shadowed |= {self.cell(position)[0] for position in wanted}
             forward, backward = (Sweep(source_of(program, each, shadowed)) for each in bodies)
@@ -130,6 +147,7 @@ class Compiled:
         words = np.zeros(self.headers + self.header * len(self.program.arrays), np.int64)
         words[f.SERVICE], words[f.SHARED] = _service()[0], _spare.ctypes.data
         words[f.FIRST_LOCAL], words[f.ROOT_COUNT] = len(self.program.arrays), self.program.roots
+        words[f.THREADS] = threads.POOL_ADDRESS + 8 * table.THREADS
         words[f.BLANK] = _blank_block.ctypes.data
         return words
 
@@ -164,7 +182,8 @@ class Run:
         self.address = 0
         self.compiled, self.wanted, program = compiled, wanted, compiled.program
         self.sweeps = compiled.sweeps(wanted) if wanted else None
-        self.sweep = (self.sweeps.forward if self.sweeps else compiled.plain).run
+        self.sweep = self.sweeps.forward if self.sweeps else compiled.plain
+        self.sweep.prepare()
         self.frame = frame = compiled.blank_frame.copy()
         self.release, self.address = _service()[1], _address(frame)
         self.arrays: dict[Cell, np.ndarray] = {}
@@ -186,8 +205,9 @@ class Run:
         header = self.compiled.headers + root * self.compiled.header
         self.frame[header + f.PLANES + plane] = _address(array)
 
-    def _finish(self, sweep: Callable[[int], None]) -> None:
-        sweep(self.address)
+    def _finish(self, sweep: Sweep) -> None:
+        run, self.frame[f.PARTS] = sweep.prepare()
+        run(self.address)
         if self.frame[f.FAILURE]:
             error = self.compiled.error(*self.frame[: f.OTHER_DETAIL + 1].tolist())
             self.close()
@@ -228,7 +248,7 @@ class Run:
         for (root, plane), seed in zip(compiled.outputs, seeds, strict=True):
             if seed is not None and root in shadowed:
                 self.view(root, plane + planes)[...] = seed
-        self._finish(self.sweeps.backward.run)
+        self._finish(self.sweeps.backward)
         self.close()
         return [grads[compiled.cell(position)] for position in self.wanted]
 

@@ -58,12 +58,13 @@ def symbols_in(*values: Expr) -> list[Expr]:
 
 
 class Place(NamedTuple):
-    """An element of a block."""
+    """An element of a block. `row` is its first index in some array, and that array's layout."""
 
     handle: Expr
     plane: int
     offset: Expr
     dtype: dtype
+    row: tuple[Expr, ...] = ()
 
 
 class Statement:
@@ -225,6 +226,7 @@ class Loop(Statement):
 
     trips: how often it ran, if there is a `goes_on`.
     replayed: whether backward runs it again, in place of a tape.
+    parallel: whether threads share its trips. Each has its own sums, and `private` planes.
     """
 
     index: Expr
@@ -236,6 +238,7 @@ class Loop(Statement):
     backwards: bool = False
     replayed: bool = False
     parallel: bool = False
+    private: tuple[Place, ...] = ()
 
     def reads(self) -> list[Expr]:
         ends = [each for each in (self.count, self.goes_on) if each is not None]

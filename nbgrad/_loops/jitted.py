@@ -14,6 +14,7 @@ from numba.extending import intrinsic, register_jitable
 from .._backend.cpu.intrinsics import call, pointer, reinterpret
 from .._scalar.printer import indent
 from . import frame as f
+from .execution import Sweep
 from .ir import Check, Index, statements
 from .reading import ARRAY, CONSTANT, NUMBER, RESULT, TUPLE
 from .runtime import keep_alive
@@ -68,6 +69,10 @@ def _extent(array: Any) -> Any:
 def _overlap(a: Any, b: Any) -> bool:
     (start, stop), (other_start, other_stop) = _extent(a), _extent(b)
     return max(start, other_start) < min(stop, other_stop)
+
+
+def _launch(sweep: Sweep) -> list[str]:
+    return [f"frame[{f.PARTS}] = {sweep.prepare()[1]}", f"call({sweep.address}, (address,))"]
 
 
 def value_and_grad(prepare: Callable[..., Any], examples: Sequence[Any], argnums: Any) -> Any:
@@ -132,7 +137,7 @@ def value_and_grad(prepare: Callable[..., Any], examples: Sequence[Any], argnums
             )
     start, result = f.ROOTS + program.roots, program.results[0]
     lines += [f"frame[{start + k}] = {text}" for k, text in enumerate(words)]
-    lines.append(f"call({sweeps.forward.address}, (address,))")
+    lines += _launch(sweeps.forward)
     lines += [f"{texts[root]}[:] = x{root}" for root in program.written]
     block = f"pointer(frame[{start + result.word}], np.int64)"
     plane = f"pointer({block}[{f.PLANES} + {{}}], np.{result.dtype.name})[0]"
@@ -142,7 +147,7 @@ def value_and_grad(prepare: Callable[..., Any], examples: Sequence[Any], argnums
         f"    value = {plane.format(0)}",
     ]
     if result.root in sweeps.shadowed:
-        lines += indent([f"{plane.format(1)} = 1", f"call({sweeps.backward.address}, (address,))"])
+        lines += indent([f"{plane.format(1)} = 1", *_launch(sweeps.backward)])
     lines.append(f"call(frame[{f.SERVICE}], (address, {f.RELEASE}, 0, 0, 0))")
     lines.append(f"keep_alive(({', '.join(alive)},))")
 

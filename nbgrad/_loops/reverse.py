@@ -9,12 +9,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .._scalar.expr import Expr, constant, native, printed_operands, walk
 from . import ir
 from .analysis import Memory, active
+from .integers import ZERO
 from .ir import REAL, Block, Cell, Program, Statement
+from .parallel import own_roots
 from .tangent import chained
 
 NOTHING = constant(-0.0, REAL)  # LLVM drops an addition of this zero, and not of the other
@@ -203,10 +205,16 @@ class _Reversal:
         carries = [(x, ir.fresh(REAL, "g")) for x in each.carries if x.inside in self.active]
         ends = [(x.following, adjoint) for x, adjoint in carries]
         body, back = self.block(each.body, ends, each.locals()[1:])
+        if each.parallel and back:
+            shared = {cell for cell in self.stores[each] if cell[0] not in own_roots(each)}
+            last = list(ir.statements([each]))[-1]
+            if not any(self._is_undone(cell, last) for cell in shared):
+                self.in_parallel(scope, each, body, back, carries)
+                return [each]
         back += [ir.Let(adjoint, self.adjoints.get(x.inside, NOTHING)) for x, adjoint in carries]
         if not back:
             return [each]
-        recording = replace(each, body=body)
+        recording = replace(each, body=body, parallel=False)
         forward: Block = [recording]
         count = each.count if each.trips is None else each.trips
         assert count is not None
@@ -220,12 +228,37 @@ class _Reversal:
         else:
             self.need(count)
         scope.backward += [ir.Let(g, self.adjoints.get(x.result, NOTHING)) for x, g in carries]
-        scope.backward.append(
-            ir.Loop(each.index, count, back, backwards=True, parallel=each.parallel)
-        )
+        scope.backward.append(ir.Loop(each.index, count, back, backwards=True))
         for carry, adjoint in carries:
             self.spread(scope, carry.first, adjoint)
         return forward
+
+    def in_parallel(
+        self, scope: _Scope, loop: ir.Loop, body: Block, back: Block, carries: list[Any]
+    ) -> None:
+        """Each thread records a trip again and reverses it at once, so forward keeps nothing."""
+        own, roots, free = own_roots(loop), self.memory.roots, ir.free_symbols(loop)
+
+        def unwritten(block: Block) -> Block:
+            kept = [x for x in block if not isinstance(x, ir.Store) or roots[x.place.handle] <= own]
+            return [ir.rebuilt(each, unwritten) for each in kept]
+
+        self.need(*free)
+        self._reload(self.memory.touched(loop.body, ir.Load), loop)
+        private = {}
+        for each in ir.statements(loop.body):
+            if isinstance(each, ir.Load) and each.target in self.adjoints:
+                for handle in (x for x in free if roots.get(x, set()) & roots[each.place.handle]):
+                    place = self.shadow(ir.Place(handle, each.place.plane, ZERO, each.place.dtype))
+                    private[id(handle), place.plane] = place
+        assigned = ir.assigned_in(back)
+        totals = [self.adjoints[x] for x in free if self.adjoints.get(x) in assigned]
+        scope.backward += [ir.Let(g, self.adjoints.get(x.result, NOTHING)) for x, g in carries]
+        trip = [*(ir.Let(x.inside, NOTHING) for x in loop.carries), *unwritten(body), *back]
+        sums = [ir.Carry(each, each, each, each) for each in totals]
+        scope.backward.append(replace(loop, body=trip, carries=sums, private=(*private.values(),)))
+        for carry, adjoint in carries:
+            self.spread(scope, carry.first, adjoint)
 
 
 def reverse(program: Program, inputs: Iterable[Cell]) -> Adjoint:

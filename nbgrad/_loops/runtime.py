@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
-from .._backend.cpu.intrinsics import WORDS, compare_and_swap, pointer
+from .._backend.cpu.intrinsics import WORDS, call, compare_and_swap, pointer
 from . import frame as f
 
+_HAS_THREADS = os.name == "posix"
+_PRIVATE_HEADER = 32  # words, which have room for every plane
 SERVICE_SIGNATURE = types.void(WORDS, types.int64, types.int64, types.int64, types.int64)
 
 
@@ -29,6 +32,8 @@ def _libc(typing: Any, name: Any, arguments: Any) -> Any:
             "realloc": (address, address, word),
             "memmove": (address, address, address, word),
             "memset": (address, address, ir.IntType(32), word),
+            "pthread_create": (ir.IntType(32), address, address, address, address),
+            "pthread_join": (ir.IntType(32), address, address),
             "free": (ir.VoidType(), address),
         }[name.literal_value]
         values = [
@@ -38,7 +43,9 @@ def _libc(typing: Any, name: Any, arguments: Any) -> Any:
         declared = ir.FunctionType(result, kinds)
         function = cgutils.get_or_insert_function(builder.module, declared, name.literal_value)
         value = builder.call(function, values)
-        return builder.ptrtoint(value, word) if result is address else word(0)
+        if result is address:
+            return builder.ptrtoint(value, word)
+        return builder.zext(value, word) if isinstance(result, ir.IntType) else word(0)
 
     return types.int64(name, arguments), emit
 
@@ -162,6 +169,77 @@ def _release(frame: Any) -> None:
     frame[f.TAPE] = frame[f.CAPACITY] = 0
 
 
+@register_jitable
+def _separate(frame: Any, handle: int, plane: int, itemsize: int) -> None:
+    """A copy of a block's header in which one plane is new zeros, for `_join` to add back."""
+    block = pointer(handle, np.int64)
+    address = _libc("calloc", (8 * _PRIVATE_HEADER + block[f.BYTES], 1))
+    if not address:
+        frame[f.FAILURE] = f.OUT_OF_MEMORY
+        return
+    copy = pointer(address, np.int64)
+    for word in range(f.PLANES + frame[f.DETAIL]):
+        copy[word] = block[word]
+    copy[f.NEXT], copy[f.HELD], copy[f.TOTAL] = frame[f.PRIVATE], itemsize, block[f.PLANES + plane]
+    copy[f.PLANES + plane] = address + 8 * _PRIVATE_HEADER
+    frame[f.ANSWER] = frame[f.PRIVATE] = address
+
+
+@register_jitable
+def _join(frame: Any, child: Any, words: int) -> None:
+    if child[f.FAILURE] and not frame[f.FAILURE]:
+        for word in range(f.OTHER_DETAIL + 1):
+            frame[word] = child[word]
+    given = frame[f.TAPE] + 8 * frame[f.TOP]
+    for word in range(f.SUMS, f.SUMS + pointer(given, np.int64)[f.SUM_COUNT]):
+        pointer(given, np.float64)[word] += pointer(words, np.float64)[word]
+    while child[f.PRIVATE]:
+        address = child[f.PRIVATE]
+        copy, own = pointer(address, np.int64), address + 8 * _PRIVATE_HEADER
+        to = copy[f.TOTAL]
+        if copy[f.HELD] == 8:
+            for k in range(copy[f.BYTES] >> 3):
+                pointer(to, np.float64)[k] += pointer(own, np.float64)[k]
+        else:
+            for k in range(copy[f.BYTES] >> 2):
+                pointer(to, np.float32)[k] += pointer(own, np.float32)[k]
+        child[f.PRIVATE] = copy[f.NEXT]
+        _libc("free", (address,))
+    _release(child)
+
+
+@register_jitable
+def _fork(frame: Any, part: int, count: int, large: int) -> None:
+    """Share a loop among new threads, so that none is left for a fork of the process to lose."""
+    function, given = pointer(frame[f.PARTS], np.int64)[part], frame[f.TAPE] + 8 * frame[f.TOP]
+    threads = max(1, min(pointer(frame[f.THREADS], np.int64)[0], count)) if large else 1
+    head, tail = f.ROOTS + frame[f.ROOT_COUNT], pointer(given, np.int64)[f.WORDS]
+    size = 8 * (head + tail + 16)  # then the thread, and a gap between cache lines
+    memory = _libc("calloc", (size, threads))
+    if not memory:
+        frame[f.FAILURE] = f.OUT_OF_MEMORY
+        return
+    share = (count + threads - 1) // threads
+    for k in range(threads - 1, -1, -1):
+        address = memory + k * size
+        child, words = pointer(address, np.int64), pointer(address + 8 * head, np.int64)
+        for word in range(f.SERVICE, f.PRIVATE):
+            child[word] = frame[word]
+        _libc("memmove", (address + 8 * head, given, 8 * tail))
+        words[f.START], words[f.STOP] = k * share, min(count, (k + 1) * share)
+        child[f.ANSWER], thread = address + 8 * head, address + 8 * (head + tail)
+        if not _HAS_THREADS or not k or _libc("pthread_create", (thread, 0, function, address)):
+            words[tail] = 0
+            call(function, (address,))
+    for k in range(threads):
+        running = pointer(memory + k * size, np.int64)[head + tail]
+        if _HAS_THREADS and running:
+            _libc("pthread_join", (running, 0))
+    for k in range(threads):
+        _join(frame, pointer(memory + k * size, np.int64), memory + k * size + 8 * head)
+    _libc("free", (memory,))
+
+
 def service(frame: Any, request: int, a: int, b: int, c: int) -> None:
     """The one function through which programs reach all of the above."""
     if request == f.ALLOCATE:
@@ -172,5 +250,9 @@ def service(frame: Any, request: int, a: int, b: int, c: int) -> None:
         _keep(frame, a, b)
     elif request == f.RESTORE:
         _restore(frame, b)
+    elif request == f.FORK:
+        _fork(frame, a, b, c)
+    elif request == f.SEPARATE:
+        _separate(frame, a, b, c)
     else:
         _release(frame)

@@ -7,17 +7,22 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from .._backend.cpu import source as cpu
 from .._core.dtypes import dtype
-from .._scalar.expr import Expr
+from .._scalar.expr import Expr, constant
 from .._scalar.printer import Printer, indent
 from . import frame as f
 from . import ir
+from .integers import ZERO, minus, plus
 from .ir import Block, Program
+from .parallel import work_of
 from .tuning import tuned
 
 _SIGNS = {"add": "+", "sub": "-", "mul": "*"}
+# Most such loops run one element at a time, where libm is the quicker, and gives Numba's own bits.
+_FROM_LIBM = {"exp", "expm1", "log", "log2", "log10", "log1p", "pow", "sin", "cos", "tanh"}
 _TAPE = [
     f"reals, wholes = pointer(frame[{f.TAPE}], np.float64), pointer(frame[{f.TAPE}], np.int64)",
     f"room = frame[{f.CAPACITY}]",
@@ -36,6 +41,8 @@ class _Scalars(Printer):
     def _call(self, expr: Expr, names: dict[Expr, str]) -> str:
         if expr.dtype is ir.INT and expr.op in _SIGNS:
             return f" {_SIGNS[expr.op]} ".join(names[each] for each in expr.args)
+        if expr.op in _FROM_LIBM:
+            return f"math.{expr.op}({', '.join(names[each] for each in expr.args)})"
         if expr.op == "accumulate":
             return f"add_in_any_order({', '.join(names[each] for each in expr.args)})"
         if expr.op == "select" and expr.args[1].value is not None and expr.kind != "f":
@@ -60,7 +67,6 @@ class _Writer:
     def __init__(self, program: Program, body: Block, shadowed: Collection[int]) -> None:
         self.program, self.shadowed = program, shadowed
         self.natives = cpu._Kernel((), ())  # spells the natives as for any other op
-        self.natives.wide_angles = True
         self.printer = _Scalars(self.natives._spell, '@register_jitable(error_model="numpy")')
         self.names: dict[Expr, str] = {}
         self.temporaries = 0
@@ -70,6 +76,19 @@ class _Writer:
             if isinstance(each, ir.Load | ir.Store):
                 self.planes[each.place.handle][each.place.plane] = each.place.dtype
         self.lines: list[str] = []
+        self.parts: list[str] = []  # the modules of parallel loops
+        self.taped = any(
+            isinstance(each, ir.Push | ir.Pop | ir.Snapshot) or vars(each).get("parallel")
+            for each in ir.statements(body)
+        )
+
+    def module(self, body: Block, ending: Sequence[str] = ()) -> str:
+        """The lines so far, and then those of the body."""
+        self.lines += [f"top = frame[{f.TOP}]", *_TAPE] * self.taped
+        self.block(body)
+        self.lines += [f"frame[{f.TOP}] = top"] * self.taped
+        definitions = [*self.natives.definitions, *self.printer.constants]
+        return cpu.wrap([*self.lines, *ending], definitions)
 
     def name(self, symbol: Expr) -> str:
         return self.names.setdefault(symbol, f"{ir.stem_of(symbol)}{len(self.names)}")
@@ -211,7 +230,51 @@ class _Writer:
         for merge in each.merges:
             self.open(merge.result)
 
+    def _fork(self, loop: ir.Loop) -> None:
+        assert loop.count is not None
+        inputs = ir.free_symbols(replace(loop, count=ZERO, carries=[]))
+        inputs = [x for x in inputs if not any(x is each.inside for each in loop.carries)]
+        first = f.SUMS + len(loop.carries)
+        self.reserve(str(first + len(inputs)))
+        self.lines.append(f"wholes[top + {f.WORDS}] = {first + len(inputs)}")
+        self.lines.append(f"wholes[top + {f.SUM_COUNT}] = {len(loop.carries)}")
+        self.lines += [f"reals[top + {word}] = 0.0" for word in range(f.SUMS, first)]
+        for word, each in enumerate(inputs, first):
+            tape = "reals" if each.kind == "f" else "wholes"
+            self.lines.append(f"{tape}[top + {word}] = {self.name(each)}")
+        self.lines.append(f"frame[{f.TOP}] = top")
+        count, least = self.text(loop.count), f.MIN_PARALLEL_WORK // max(work_of(loop.body), 1)
+        self.request(f.FORK, len(self.parts), count, f"{count} > {least}")
+        for word, carry in enumerate(loop.carries, f.SUMS):
+            self.define(carry.result, f"{self.text(carry.first)} + reals[top + {word}]")
+        self.parts.append(self._part(loop, inputs))
+
+    def _part(self, loop: ir.Loop, inputs: list[Expr]) -> str:
+        """The module that runs some of the trips of a parallel loop."""
+        start, stop, step = (ir.fresh(ir.INT, stem) for stem in "nnk")
+        sums = [each._replace(first=constant(0, ir.REAL)) for each in loop.carries]
+        trip = [ir.Let(loop.index, plus(start, step)), *loop.body]
+        body = tuned([ir.Loop(step, minus(stop, start), trip, sums)])
+        w = _Writer(self.program, body, self.shadowed)
+        w.lines.append(f"given = frame[{f.ANSWER}]")
+        words = [(f.START, start), (f.STOP, stop), *enumerate(inputs, f.SUMS + len(sums))]
+        for word, each in words:
+            text = f"pointer(given, np.{'float64' if each.kind == 'f' else 'int64'})[{word}]"
+            w.define(each, text + " != 0" * (each.kind == "b"))
+        for place in loop.private:  # the first thread adds to the adjoints themselves
+            if any(place.handle is each for each in inputs):
+                line = len(w.lines)
+                w.lines.append(f"frame[{f.DETAIL}] = {2 * self.program.planes}")
+                w.request(f.SEPARATE, w.name(place.handle), place.plane, place.dtype.itemsize)
+                w.define(place.handle, f"frame[{f.ANSWER}]")
+                w.nested(f"if {w.name(start)} > 0:", line)
+        totals = enumerate((w.name(each.result) for each in sums), f.SUMS)
+        return w.module(body, [f"pointer(given, np.float64)[{k}] = {name}" for k, name in totals])
+
     def _loop(self, each: ir.Loop) -> None:
+        if each.parallel:
+            self._fork(each)
+            return
         index, outer = self.name(each.index), self.reserved
         count = None if each.count is None else self.text(each.count)
         pushes = _most_pushes(each.body)
@@ -242,8 +305,8 @@ class _Writer:
         self.reserved = outer
 
 
-def source_of(program: Program, body: Block, shadowed: Collection[int] = ()) -> str:
-    """The module for a program's own body, or for one of its sweeps."""
+def source_of(program: Program, body: Block, shadowed: Collection[int] = ()) -> list[str]:
+    """The module for a program's body or for one of its sweeps, and one for each parallel loop."""
     body = tuned(body)
     w = _Writer(program, body, shadowed)
     w.define(ir.NO_BLOCK, f"frame[{f.BLANK}]")
@@ -252,8 +315,4 @@ def source_of(program: Program, body: Block, shadowed: Collection[int] = ()) -> 
     for word, name in enumerate(program.parameters, f.ROOTS + program.roots):
         forms = {"i": "{}", "b": "{} != 0", "f": "reinterpret({}, np.float64)"}
         w.define(name, forms[name.kind].format(f"frame[{word}]"))
-    taped = any(isinstance(x, ir.Push | ir.Pop | ir.Snapshot) for x in ir.statements(body))
-    w.lines += [f"top = frame[{f.TOP}]", *_TAPE] * taped
-    w.block(body)
-    w.lines += [f"frame[{f.TOP}] = top"] * taped
-    return cpu.wrap(w.lines, [*w.natives.definitions, *w.printer.constants])
+    return [w.module(body), *w.parts]

@@ -157,7 +157,9 @@ def tuned(block: Block) -> Block:
     result: Block = []
     for each in block:
         counted = isinstance(each, Loop) and each.count is not None
-        if counted and not any(isinstance(x, Loop) for x in ir.statements(each.blocks()[0])):
+        if vars(each).get("parallel"):  # tuned when it gets a function of its own
+            result.append(each)
+        elif counted and not any(isinstance(x, Loop) for x in ir.statements(each.blocks()[0])):
             result += _versions(each)  # type: ignore[arg-type]
         else:
             result.append(ir.rebuilt(each, tuned))

@@ -24,13 +24,14 @@ class View:
     offset: Expr
     shape: tuple[Expr, ...]
     strides: tuple[Expr, ...]
+    row: tuple[Expr, ...] = ()  # as for a `Place`
 
     def at(self, indices: Indices) -> Place:
         """One element, given indices that are in range."""
         offset = self.offset
         for index, stride in zip(indices, self.strides, strict=True):
             offset = plus(offset, times(index, stride))
-        return Place(self.handle, 0, offset, self.dtype)
+        return Place(self.handle, 0, offset, self.dtype, self.row)
 
 
 @dataclass(frozen=True, eq=False)
