@@ -5,6 +5,7 @@ import threading
 
 import numpy as np
 import pytest
+from loops import checks
 from numba import njit, prange
 
 import nbgrad
@@ -92,17 +93,48 @@ def test_whole_array_expressions():
     assert_right(matrices, leaf(2, 3))
 
 
-@pytest.mark.parametrize("threads", [1, 3])
-def test_prange_with_shared_reads(threads, monkeypatch):
+@pytest.fixture
+def three_threads(monkeypatch):
     monkeypatch.setattr(frame, "MIN_PARALLEL_WORK", 0)
+    before = nbgrad.get_num_threads()
+    nbgrad.set_num_threads(3)
+    yield
+    nbgrad.set_num_threads(before)
+
+
+def test_prange_with_shared_reads(three_threads):
     source = nbgrad.kernel(sum_in_parallel).source(leaf(5, 2), np.arange(5))
     assert source.count("trips of a parallel loop") == 2
-    before = nbgrad.get_num_threads()
-    nbgrad.set_num_threads(threads)
-    try:
-        assert_right(sum_in_parallel, leaf(50, 2), np.arange(50) % 3)
-    finally:
-        nbgrad.set_num_threads(before)
+    for rows in (50, 2):
+        assert_right(sum_in_parallel, leaf(rows, 2), np.arange(rows) % 3)
+
+
+def pair_forces(x, reach):
+    energy = 0.0
+    for _ in range(2):
+        force = np.zeros_like(x)
+        for i in prange(1, len(x)):
+            for j in range(i):
+                gap = x[i] - x[j]
+                if gap * gap > reach:
+                    continue
+                energy -= gap * gap * reach
+                force[i] += gap * gap * gap
+        x = x + 0.125 * force
+    return energy, x
+
+
+@pytest.mark.parametrize(("dtype", "checkpoint"), [("f8", False), ("f4", True)])
+def test_threads_are_right_in_every_mode(dtype, checkpoint, three_threads):
+    arguments = [np.linspace(0, 1.3, 7, dtype=dtype) ** 2, np.array(0.7, dtype)]
+    assert "parallel loop" in nbgrad.kernel(pair_forces).source(*arguments)
+    modes = ("gradient",) if checkpoint else checks.MODES
+    checks.check(checks.Call(pair_forces, arguments, options={"checkpoint": checkpoint}), modes)
+
+
+def test_an_error_on_another_thread_is_raised(three_threads):
+    with pytest.raises(IndexError, match="index 50"):
+        nbgrad.kernel(sum_in_parallel)(leaf(50, 2), np.arange(1, 51))
 
 
 def collides(x):
