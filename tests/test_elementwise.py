@@ -1,6 +1,7 @@
 """`@elementwise`: values against the plain function, and derivatives against differences."""
 
 import collections
+import enum
 import functools
 import math
 import pickle
@@ -580,3 +581,89 @@ def test_source_that_was_edited_after_loading_is_not_believed(tmp_path):
     path.write_text("def f(x):\n    return x + 100\n")
     function = without_source(compile("def f(x):\n    return x + 1\n", path, "exec"))
     assert elementwise(function)(leaf([1.0])).item() == 2
+
+
+def test_function_with_a_comprehension_and_a_loop_keeps_its_source():
+    def grows(x):
+        while x < 10:
+            x = sum(x * k for k in (1, 2))
+        return x
+
+    assert derivatives(elementwise(grows), [2.0], 1) == [[18], [9]]
+
+
+def factorial_by_update(x):
+    total, factorial = 1, 1
+    for n in range(1, int(x)):
+        factorial *= n
+        total += x / factorial
+    return total
+
+
+def factorial_by_assignment(x):
+    total, factorial, n = 1, 1, 1
+    while n < x:
+        factorial, n = -n * factorial * -1, n + 1
+        total += x / factorial
+    return total
+
+
+@pytest.mark.parametrize("function", [factorial_by_update, factorial_by_assignment])
+def test_running_product_of_integers_raises_when_it_overflows(function):
+    op = elementwise(function)
+    assert op(leaf([21.0])).item() == pytest.approx(function(21.0), rel=1e-14)
+    with pytest.raises(RuntimeError, match=r"(?s)does not fit in 64 bits.*factorial.*1\.0"):
+        op(leaf([22.0]))
+
+
+def test_masked_product_of_integers_may_wrap():
+    def noise(x):
+        state = int(x)
+        for _ in range(3):
+            state = (state * 6364136223846793005 + 1) & 0xFFFFFFFF
+        return state
+
+    assert elementwise(noise)(leaf([7.0])).item() == noise(7.0)
+
+
+class Scale:
+    def __init__(self, gain):
+        self.gain = gain
+
+    def __call__(self, x):
+        return self.gain * x
+
+
+Side = enum.Enum("Side", "LEFT RIGHT")
+SIDE, TRIPLE = Side.RIGHT, Scale(3)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        TRIPLE,
+        lambda x: TRIPLE(x),
+        lambda x: x if SIDE == Side.LEFT else 3 * x,
+        lambda x: x * COEFFICIENTS.shape[0] + COEFFICIENTS.size * COEFFICIENTS.ndim,
+        lambda x: x * np.finfo(np.float32).eps * np.iinfo(np.int8).max,
+        lambda x: numba.float64(x) * numba.int64(x),
+        lambda x: x if x in {1, 2} else 3 * x,
+    ],
+)
+def test_everyday_objects_and_constants_are_read(function):
+    expected = [function(x) for x in (2.0, 2.5)]
+    assert elementwise(function)(leaf([2.0, 2.5])).tolist() == pytest.approx(expected)
+
+
+@elementwise
+def tripled(x):
+    return 3 * x
+
+
+def test_in_place_variant_can_be_pickled():
+    assert pickle.loads(pickle.dumps(tripled.inplace)) is tripled.inplace
+
+
+def test_ufunc_is_refused_with_a_way_round():
+    with pytest.raises(TypeError, match="wrap it in a lambda"):
+        elementwise(np.sin)

@@ -1,5 +1,6 @@
 """The wrappers for SciPy, run by its solvers."""
 
+import math
 import pickle
 
 import numpy as np
@@ -123,3 +124,9 @@ def test_bad_results_are_explained():
         Objective(nbgrad.sin).fun(START)
     with pytest.raises(TypeError, match="must return a Tensor"):
         Objective(lambda x: x.sum().item()).fun(START)
+
+
+def test_math_on_the_state_warns_but_not_on_the_time():
+    with pytest.warns(UserWarning, match="derivative is lost") as caught:
+        Dynamics(lambda t, y: [math.sin(y[1]), y[0] * math.cos(t)]).jac(0, [1, 2])
+    assert len(caught) == 1

@@ -2,6 +2,8 @@
 
 import collections
 import itertools
+import math
+import warnings
 
 import numpy as np
 import pytest
@@ -332,3 +334,34 @@ def test_complex_products_match_pytorch():
         return [each[1].tolist() for each in found]
 
     assert_allclose(products(nbgrad), products(torch))
+
+
+@pytest.mark.parametrize("transform", [func.jacrev, func.jacfwd])
+@pytest.mark.parametrize(
+    "loses", [lambda x: x * math.sin(x[0]), lambda x: nbgrad.tensor([x[1], x[0]])]
+)
+def test_conversion_to_a_number_warns_at_its_line(transform, loses):
+    with pytest.warns(UserWarning, match="derivative is lost") as caught:
+        transform(loses)(t(X))
+    assert caught[0].filename == __file__
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        transform(lambda x: x * x[0].item() * float(t(2)))(t(X))
+        loses(t(X, True))
+
+
+def test_jvp_refuses_a_backward_without_history():
+    class Scale(Function):
+        @staticmethod
+        def forward(ctx, x, gain):
+            ctx.gain = gain
+            return x * gain
+
+        @staticmethod
+        def backward(ctx, grad):
+            return nbgrad.from_numpy(grad.detach().numpy() * ctx.gain), None
+
+    with pytest.raises(RuntimeError, match=r"differentiates Scale\.backward"):
+        functional.jvp(lambda x: Scale.apply(x, 2) + x, t(X), t(Y))
+    same(functional.jvp(lambda x: Scale.apply(x, 0) + x, t(X), t(Y))[1], Y)
+    same(functional.vjp(lambda x: Scale.apply(x, 2), t(X), t(Y), create_graph=True)[1], 2 * Y)

@@ -40,6 +40,8 @@ class State:
         "mode_chosen",
         "plain",
         "shortcuts",
+        "taping",
+        "transposing",
     )
     default_mode = checked_mode(os.environ.get("NBGRAD_INPLACE") or RAISE, "NBGRAD_INPLACE")
 
@@ -50,6 +52,8 @@ class State:
         self.begin_graph()
         self.level: Any = None  # of forward mode
         self.dual: Any = None  # that level, unless tangents are suspended
+        self.taping = False  # a transform or a solver is running its function
+        self.transposing = False  # backward is recorded to get a tangent from it
         self.mode = self.default_mode
         self.mode_chosen = False  # by the program itself, which `nbgrad check` respects
         self.refresh()

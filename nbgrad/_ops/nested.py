@@ -13,7 +13,7 @@ import numpy as np
 from .._core import dtypes
 from .._core.layout import MAX_BYTES, MAX_DIMS, Shape
 from .._graph.tensor import Tensor
-from .conversion import only_element
+from .conversion import only_element, warn_if_differentiated
 from .interop import dtype_of
 
 _NUMBERS = {bool, int, float, complex}
@@ -70,6 +70,7 @@ def _flatten(data: Any, shape: Shape) -> list[Any] | np.ndarray:
 def _typed(value: Any, to: dtypes.dtype | None) -> tuple[dtypes.Number, dtypes.dtype]:
     """One entry as a Python number, and the dtype that it asks for."""
     if isinstance(value, Tensor):
+        warn_if_differentiated(value)
         return only_element(value), value._layout.dtype
     if _is_sequence(value):
         raise TypeError(f"must be real number, not {type(value).__name__}")

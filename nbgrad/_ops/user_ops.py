@@ -6,6 +6,8 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from .._core import dtypes
 from .._graph.tensor import Tensor
 from .._scalar.expr import OPS
@@ -37,6 +39,8 @@ def _define(scalar: Any, derivative: Any) -> Definition:
     """Check what the decorator was given."""
     if not callable(scalar) or isinstance(scalar, type):
         raise TypeError(f"elementwise() takes a function, not {type(scalar).__name__}")
+    if isinstance(scalar, np.ufunc):
+        raise TypeError(f"elementwise() takes a function, not {scalar!r}: wrap it in a lambda")
     try:
         definition = Definition(
             scalar, tuple(derivative) if type(derivative) is list else derivative
@@ -98,7 +102,8 @@ def _build(definition: Definition) -> Any:
         return apply_in_place(op, *bind(f"{name}_", args, kwargs))
 
     functools.update_wrapper(call, definition.function, updated=())
-    inplace.__name__ = inplace.__qualname__ = f"{name}_"
+    inplace.__name__, inplace.__module__ = f"{name}_", call.__module__
+    inplace.__qualname__ = f"{call.__qualname__}.inplace"  # where pickle finds it
     inplace.__doc__ = f"`{name}`, written over its first argument."
     vars(call).update(inplace=inplace, py_func=definition.function)
     recognise(call, definition)

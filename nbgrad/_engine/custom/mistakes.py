@@ -90,6 +90,15 @@ def invalid_gradient(function: type, position: int, problem: str) -> RuntimeErro
     )
 
 
+def opaque_backward(function: type) -> RuntimeError:
+    """A Jacobian-vector product needs the derivative of a backward that has none."""
+    return RuntimeError(
+        f"This Jacobian-vector product differentiates {function.__name__}.backward, whose result "
+        "has no history. Compute it from the incoming gradient with tensor ops; or add a jvp "
+        "method, and use func.jvp outside any other forward mode."
+    )
+
+
 def misfit(grad: Layout, wanted: Layout) -> str | None:
     """Why a gradient cannot be summed and cast to its input, if it cannot."""
     if grad.device is not wanted.device:

@@ -189,6 +189,8 @@ class FunctionNode(Node):
             edge = edges[position]
             if edge is None:
                 continue
+            if run.create_graph and local.state.transposing and _hides_gradient(result, given):
+                raise mistakes.opaque_backward(function)
             fitted = result
             if result._layout is not layout:
                 if reason := mistakes.misfit(result._layout, layout):
@@ -197,6 +199,12 @@ class FunctionNode(Node):
             if fitted is result and _may_change(result, given):
                 fitted = clone(result)
             run.send(edge, fitted, fitted is not result and not run.create_graph)
+
+
+def _hides_gradient(result: Tensor, given: list[Any]) -> bool:
+    """Whether backward made a result from its gradients without recording how."""
+    tracked = any(each is not None and edge_of(each) is not None for each in given)
+    return tracked and edge_of(result) is None and bool((result != 0).any())
 
 
 def _may_change(result: Tensor, given: list[Any]) -> bool:

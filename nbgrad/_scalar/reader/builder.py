@@ -39,6 +39,7 @@ from .values import (
 _LOGICAL = {"bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not", "maximum", "minimum"}
 _COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge"}  # no gradient gets through to guard against
 _DIVISIONS = {"floor_divide", "remainder", "fmod", "div"}
+_KEEP_OUT = "keep such elements out of the call, or handle them in an `if`"
 
 
 class Path(NamedTuple):
@@ -229,13 +230,11 @@ class Builder:
 
         return with_slopes(result, [args[k] for k in varying], slope) if messages else result
 
-    def fail(self, condition: Expr, error: str) -> None:
+    def fail(self, condition: Expr, error: str, fix: str = _KEEP_OUT) -> None:
         """Make the op raise if `condition` holds for a live element."""
         if condition is FALSE:
             return
-        message = self.explain(
-            error, "keep such elements out of the call, or handle them in an `if`"
-        )
+        message = self.explain(error, fix)
         self.add_failure(message, both(self.live, condition))
         if condition is TRUE:
             raise Stop

@@ -9,6 +9,8 @@ from collections.abc import Callable, Hashable, Sequence
 from types import FunctionType, MethodType
 from typing import Any
 
+import numpy as np
+
 from ..._core import dtypes
 from ..._core.dtypes import dtype
 from ..expr import Expr, refuse
@@ -23,33 +25,42 @@ from .statements import Interpreter
 from .tracing import trace
 from .values import MIXED, Variables, describe, freeze, is_number, kind_of, leaves, replace, widest
 
-_LIBRARIES = {"nbgrad", "numpy", "scipy", "torch", "random"}  # whose Python is not scalar code
+# Packages whose Python is not scalar code.
+_LIBRARIES = {"nbgrad", "numba", "numpy", "scipy", "torch", "random", "enum"}
 _OMITTED = object()  # stands for a default, which may be unhashable or equal to an argument
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 def plain(function: Any) -> Any:
-    """The Python function behind one that Numba compiles; anything else as it is."""
+    """What Python or NumPy has behind a function or type of Numba's; anything else as it is."""
     if type(function).__module__.startswith("numba"):
+        if hasattr(function, "bitwidth"):
+            return getattr(np, function.name, function)
         return getattr(getattr(function, "_dispatcher", function), "py_func", function)
     return function
+
+
+def _is_users(function: Any) -> bool:
+    package = str(getattr(function, "__module__", "")).partition(".")[0]
+    return isinstance(function, FunctionType) and package not in _LIBRARIES
 
 
 def call(b: Builder, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """The value of any call in a scalar function."""
     if isinstance(function, library.Method):
         return library.table_op(function[0])(b, function[1], *args, **kwargs)
+    function = plain(function)
     if library.is_known(function):
         return library.call(b, function, *args, **kwargs)
-    function = plain(function)
     if isinstance(function, functools.partial):
         named = {key: freeze(each) for key, each in function.keywords.items()}
         return call(b, function.func, *freeze(function.args), *args, **named | kwargs)
     if isinstance(function, MethodType):
         return call(b, function.__func__, function.__self__, *args, **kwargs)
-    package = str(getattr(function, "__module__", "")).partition(".")[0]
-    if isinstance(function, FunctionType) and package not in _LIBRARIES:
+    if _is_users(function):
         return _inline(b, function, args, kwargs)
+    if callable(function) and _is_users(method := type(function).__call__):
+        return _inline(b, method, (function, *args), kwargs)
     name = getattr(function, "__name__", None)
     raise Refusal(
         f"{f'`{name}`' if name else describe(function)} cannot be called in a kernel",

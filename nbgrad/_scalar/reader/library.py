@@ -207,6 +207,8 @@ _STANDARD.update(
     {
         int: _rounding("trunc"),
         np.int64: _rounding("trunc"),
+        np.finfo: lambda b, kind: np.finfo(kind),
+        np.iinfo: lambda b, kind: np.iinfo(kind),
         math.trunc: _rounding("trunc"),
         math.floor: _rounding("floor"),
         math.ceil: _rounding("ceil"),

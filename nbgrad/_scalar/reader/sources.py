@@ -38,6 +38,8 @@ def _fingerprint(code: CodeType) -> list[Any]:
             value = _fingerprint(value)
         elif isinstance(value, frozenset):
             value = sorted(map(repr, value))
+        elif isinstance(value, str):  # Python 3.10 loads the qualified name of a comprehension
+            value = value.rpartition("<locals>.")[2]
         found.append((each.opname.replace("LOAD_METHOD", "LOAD_ATTR"), repr(value)))
     return found
 

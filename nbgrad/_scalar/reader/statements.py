@@ -69,7 +69,12 @@ class Interpreter(Evaluator):
         self.read(tree.value)
 
     def _read_Assign(self, tree: ast.Assign) -> None:
+        names = [each for target in tree.targets for each in ast.walk(target)]
+        old = [self.variables.get(each.id) for each in names if isinstance(each, ast.Name)]
+        masks = any(isinstance(each, ast.BitAnd) for each in ast.walk(tree))  # so it may wrap
+        self.growing = [] if masks else old
         value = self.read(tree.value)
+        self.growing = []
         for target in tree.targets:
             self.assign(target, value)
 
@@ -79,7 +84,11 @@ class Interpreter(Evaluator):
 
     def _read_AugAssign(self, tree: ast.AugAssign) -> None:
         old = self.read(tree.target)
-        self.assign(tree.target, self.operate(tree.op, old, self.read(tree.value)))
+        other = self.read(tree.value)
+        self.growing = [old]
+        value = self.operate(tree.op, old, other)
+        self.growing = []
+        self.assign(tree.target, value)
 
     def _read_Import(self, tree: ast.Import) -> None:
         for each in tree.names:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import enum
 import functools
 import importlib
 import operator
@@ -12,7 +13,11 @@ from collections.abc import Callable, Iterator, Sequence
 from types import FunctionType
 from typing import Any
 
+import numpy as np
+
+from ..._core import dtypes
 from ..expr import OPS, Expr
+from ..op import cast
 from . import library
 from .builder import Builder
 from .library import Method, items_of, select, whole_number
@@ -95,6 +100,8 @@ def look_up(b: Builder, function: FunctionType, name: str) -> Any:
 
 def attribute(b: Builder, owner: Any, name: str) -> Any:
     """`owner.name`. A number has its parts, and the elementwise methods of a tensor."""
+    if type(owner) is tuple and name in ("shape", "size", "ndim") and not leaves(owner):
+        return getattr(np.array(owner, object), name)  # an array is frozen as a tuple
     if not isinstance(owner, Expr):
         if owner is MIXED or not hasattr(owner, name):
             raise Refusal(f"{describe(owner)} has no `{name}` here")
@@ -140,6 +147,10 @@ def import_module(name: str) -> Any:
         raise Refusal(f"`{name}` cannot be imported", "import it outside the function") from None
 
 
+def _is_name(value: Any) -> bool:
+    return value is None or (isinstance(value, (str, enum.Enum)) and not is_number(value))
+
+
 class Evaluator:
     """Gives the values of the expressions in one call of a function."""
 
@@ -148,6 +159,7 @@ class Evaluator:
     ) -> None:
         self.b, self.function, self.variables, self.caller = b, function, variables, caller
         self.place = b.places[-1]
+        self.growing: list[Any] = []  # the old value of the variable being assigned, and multiples
 
     def read(self, tree: Any) -> Any:
         """Read an expression or a statement."""
@@ -175,7 +187,25 @@ class Evaluator:
         """Apply an operator."""
         if type(sign) not in OPERATORS:
             raise unsupported(sign)
-        return library.call(self.b, OPERATORS[type(sign)], *args)
+        result = library.call(self.b, OPERATORS[type(sign)], *args)
+        if isinstance(sign, ast.Mult) and any(x is y for x in args for y in self.growing):
+            self.growing.append(result)
+            self._refuse_overflow(result, *args)
+        return result
+
+    def _refuse_overflow(self, product: Any, x: Any, y: Any) -> None:
+        """A running product, such as a series' factorial, soon outgrows 64 bits. Python's don't."""
+        b = self.b
+        if not (b.floating and isinstance(product, Expr) and product.kind == "i"):
+            return
+        if any(not isinstance(each, Expr) and abs(each) <= 1 for each in (x, y)):
+            return
+        x, y = (cast(b.convert(each, "i"), dtypes.float64) for each in (x, y))
+        b.fail(
+            (x * y >= 2.0**63) | (x * y < -(2.0**63)),
+            "this product of integers does not fit in 64 bits",
+            "start it from a float, such as 1.0",
+        )
 
     def assign(self, target: ast.expr, value: Any) -> None:
         """Bind a name, or unpack into several."""
@@ -276,7 +306,12 @@ class Evaluator:
 
     def _read_Compare(self, tree: ast.Compare) -> Any:
         def from_(position: int, left: Any) -> Any:
-            right = self.read(tree.comparators[position])
+            other = tree.comparators[position]
+            searched = isinstance(tree.ops[position], (ast.In, ast.NotIn))
+            if searched and isinstance(other, ast.Set):
+                right = self._sequence(other.elts)
+            else:
+                right = self.read(other)
             result = self._compare(tree.ops[position], left, right)
             if position == len(tree.ops) - 1:
                 return result
@@ -293,7 +328,7 @@ class Evaluator:
             if a is MIXED or b is MIXED or (leaves((a, b)) and a is not None and b is not None):
                 raise Refusal("what `is` gives here depends on the data", "compare numbers with ==")
             return (a is b) == isinstance(sign, ast.Is)
-        named = any(each is None or isinstance(each, str) for each in (a, b))
+        named = any(_is_name(each) for each in (a, b))
         if named and isinstance(sign, (ast.Eq, ast.NotEq)) and a is not MIXED and b is not MIXED:
             return (not is_number(a) and not is_number(b) and a == b) == isinstance(sign, ast.Eq)
         return self.operate(sign, a, b)
