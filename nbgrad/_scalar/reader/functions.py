@@ -33,7 +33,7 @@ _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENER
 
 def plain(function: Any) -> Any:
     """What Python or NumPy has behind a function or type of Numba's; anything else as it is."""
-    if type(function).__module__.startswith("numba"):
+    if str(type(function).__module__).startswith("numba"):  # Cython's types may give no string
         if hasattr(function, "bitwidth"):
             return getattr(np, function.name, function)
         return getattr(getattr(function, "_dispatcher", function), "py_func", function)
