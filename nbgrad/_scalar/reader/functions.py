@@ -7,7 +7,7 @@ import inspect
 import math
 from collections.abc import Callable, Hashable, Sequence
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -40,7 +40,7 @@ def plain(function: Any) -> Any:
     return function
 
 
-def _is_users(function: Any) -> bool:
+def _is_users(function: Any) -> TypeGuard[FunctionType]:
     package = str(getattr(function, "__module__", "")).partition(".")[0]
     return isinstance(function, FunctionType) and package not in _LIBRARIES
 
