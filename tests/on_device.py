@@ -32,6 +32,7 @@ CASES_PER_TEST = {
     "pointwise_calls": 25,
     "checker_errors": 25,
     "function": 25,
+    "elementwise": 4,
     "engine": 6,
     "indexing": 8,
     "views": 8,
@@ -47,7 +48,8 @@ CASES_PER_TEST = {
 }
 NEVER_SAMPLED = ("test_values", "test_in_place_values")  # so that every op runs
 
-# Parts of the names of tests that take too long, and of those that a copy would mislead.
+# Parts of test names: those that look at CPU kernels, take too long, or would be misled by a copy.
+CPU_ONLY = ["without_doubles_or_names"]
 TOO_LONG = ["TestPrograms", "seeded_programs", "can_be_replayed", "planted_fault"]
 NEEDS_SHARING = ["writes_neither_raise_nor_corrupt[numba", "test_one_program"]
 
@@ -133,7 +135,9 @@ def pytest_ignore_collect(collection_path):
 def pytest_collection_modifyitems(config, items):
     tests, chosen = defaultdict(list), set()
     for item in items:
-        if not any(part in item.nodeid for part in TOO_LONG + NEEDS_SHARING * (not SIMULATED)):
+        if not any(
+            part in item.nodeid for part in CPU_ONLY + TOO_LONG + NEEDS_SHARING * (not SIMULATED)
+        ):
             tests[_topic(item.path), item.originalname].append(item)
     for (topic, name), cases in tests.items():
         count = len(cases) if EXHAUSTIVE or name in NEVER_SAMPLED else CASES_PER_TEST.get(topic, 3)
