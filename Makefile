@@ -11,7 +11,7 @@ test: .venv/has-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest --numprocesses auto --maxprocesses 8
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
 test-all: .venv/has-cuda-check
 	NBGRAD_TEST_ALL=1 $(MAKE) test
