@@ -66,7 +66,7 @@ assert loaded == ["nbgrad.cuda"], loaded
 
 assert not nbgrad.cuda.is_available() and nbgrad.cuda.device_count() == 0
 for call in (x.cuda, model.cuda, nbgrad.cuda.synchronize, lambda: nbgrad.ones(1, device="cuda")):
-    with pytest.raises(RuntimeError, match=r"cuda is not available.*nbgrad\\[cuda\\]"):
+    with pytest.raises(RuntimeError, match=r"cuda is not available.*pip install"):
         call()
 nbgrad.cuda.empty_cache()
 assert model.weight.is_cpu and model.weight.grad.is_cpu and nbgrad.cuda.memory_allocated() == 0

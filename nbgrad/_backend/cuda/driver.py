@@ -15,7 +15,7 @@ from ..loops import Launch
 from .runtime import Dims, Geometry, Runtime, Source
 
 _OUT_OF_MEMORY = 2  # the driver's error code
-_INSTALL = 'It needs an NVIDIA GPU, its driver, and `pip install "nbgrad[cuda]"`.'
+_INSTALL = 'It needs an NVIDIA GPU, its driver, and `pip install ".[cuda]"` in a clone of nbgrad.'
 
 
 def _device_function(cuda: Any, function: Any, made: dict[Any, Any]) -> Any:
