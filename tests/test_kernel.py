@@ -179,6 +179,14 @@ def test_a_call_is_one_node_and_backward_can_be_repeated():
     assert grad(result, x)[0].equal(first)
 
 
+def test_a_kernel_outlives_saves_that_a_checkpoint_forgets():
+    cubes, x = nbgrad.kernel(lambda a: np.sum(a * a * a)), leaf(3)
+    result = nbgrad.utils.checkpoint.checkpoint(cubes, x)
+    litter = [nbgrad.zeros_like(x) for _ in range(10)]  # takes any memory that was freed
+    np.testing.assert_allclose(grad(result, x)[0], 3 * values(x) ** 2)
+    del litter
+
+
 def test_a_write_to_a_view_is_differentiated_and_survives_backward():
     x = leaf(6)
     y = x.clone()

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._backend.launch import read
+from .._check.aliases import Loan
 from .._core.state import local
 from .._graph.history import edge_of
 from .._graph.tangents import is_dual
@@ -41,7 +42,8 @@ class Call(NamedTuple):
         for position, each in enumerate(inputs):
             writes = compiled.cell(position)[0] in compiled.program.written
             convert: Any = np.array if writes else np.asarray
-            arrays.append(None if each is None else convert(read(each), order="C"))
+            # A loan keeps the memory alive for the run, whatever becomes of the node's saves.
+            arrays.append(None if each is None else convert(Loan(each), order="C"))
         run = Run(compiled, arrays, self.numbers, wanted)
         try:
             run.forward()
