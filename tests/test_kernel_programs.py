@@ -6,6 +6,7 @@ import os
 import numpy as np
 import pytest
 from loops.checks import MODES, Call, check
+from loops.uncompiled import uncompiled
 from numba import njit, prange
 
 CALLS = {}
@@ -364,8 +365,23 @@ def spring_mesh(x, edges, rest):
     return energy
 
 
-# Each mode compiles its own code, so by default the programs take turns at the other three.
-@pytest.mark.parametrize(("number", "name"), list(enumerate(CALLS)), ids=list(CALLS))
-def test_program(number, name):
-    extra = ("value", "tangent", "hessian")[number % 3]
-    check(CALLS[name], MODES if os.environ.get("NBGRAD_TEST_ALL") == "1" else ("gradient", extra))
+@pytest.mark.parametrize("name", CALLS)
+def test_generated_source(name):
+    with uncompiled():
+        check(CALLS[name])
+
+
+# Each mode of each program takes seconds to compile.
+SAMPLE = {
+    "cholesky_in_place": ["gradient"],
+    "cloud_in_cell": ["hessian"],
+    "csr_product": ["value", "gradient"],
+    "kepler_by_newton": ["tangent"],
+    "convolution_in_float32": ["gradient"],
+}
+COMPILED = dict.fromkeys(CALLS, MODES) if os.environ.get("NBGRAD_TEST_ALL") == "1" else SAMPLE
+
+
+@pytest.mark.parametrize("name", COMPILED)
+def test_compiled(name):
+    check(CALLS[name], COMPILED[name])

@@ -11,7 +11,8 @@ from unittest import mock
 
 import numpy as np
 
-from nbgrad._loops import execution
+import nbgrad
+from nbgrad._loops import execution, frame
 
 
 @functools.lru_cache(4096)
@@ -54,15 +55,30 @@ def interpreted(source):
     names = dict(NAMES)
     exec(re.sub(r"(?m)^(from|import) .*", "", source), names)
 
-    def run(frame):
+    def run(address):
         with np.errstate(all="ignore"):
-            names["kernel"](pointer(frame, np.int64))
+            names["kernel"](pointer(address, np.int64))
 
     return run
 
 
+@functools.lru_cache(16)
+def callbacks(sources):
+    """A table of C functions for the parallel loops, and the objects that keep them alive."""
+    functions = [ctypes.CFUNCTYPE(None, ctypes.c_int64)(interpreted(each)) for each in sources]
+    return np.array([ctypes.cast(x, ctypes.c_void_p).value for x in functions], np.int64), functions
+
+
 @contextlib.contextmanager
 def uncompiled():
-    """Inside this block, no sweep is compiled."""
-    with mock.patch.object(execution.Sweep, "run", property(lambda self: interpreted(self.source))):
-        yield
+    """Inside this block no sweep is compiled, and even a tiny `prange` gets three threads."""
+    run = property(lambda self: interpreted(self.source))
+    parts = property(lambda self: callbacks(tuple(self._parts))[0])
+    threads = nbgrad.get_num_threads()
+    nbgrad.set_num_threads(3)
+    try:
+        with mock.patch.multiple(execution.Sweep, run=run, parts=parts):
+            with mock.patch.object(frame, "MIN_PARALLEL_WORK", 0):
+                yield
+    finally:
+        nbgrad.set_num_threads(threads)
