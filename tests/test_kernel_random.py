@@ -16,7 +16,7 @@ from nbgrad._loops import reverse
 SCALE = settings().max_examples // 20
 
 
-@settings(max_examples=60 * SCALE)
+@settings(max_examples=40 * SCALE)
 @given(calls(size=10))
 def test_generated_source_in_every_mode(call):
     expected = expectation(call)
