@@ -460,6 +460,13 @@ def isposinf(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Whether each element is positive infinity."""
 def isreal(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Whether each element has no imaginary part."""
+def kernel(function: Any = None, /, *, checkpoint: _bool = False, check_bounds: _bool = True) -> Any:
+    """Differentiate a plain or `@njit` function of arrays as it is written, overwrites included.
+
+    The result takes tensors in place of arrays, and 0-d tensors in place of numbers. With
+    `checkpoint`, backward runs the outermost time loops again, and their memory grows with the
+    square root of the steps. Without `check_bounds`, an index out of range is undefined.
+    """
 from nbgrad._ops.options import layout as layout
 def lcm(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """The least common multiple."""
