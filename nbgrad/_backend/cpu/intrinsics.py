@@ -153,3 +153,32 @@ def jitable(module: str, name: str) -> Callable[..., Any]:
             if isinstance(function.__globals__.get(callee), FunctionType):
                 jitable(function.__module__, callee)
     return function
+
+
+@intrinsic(prefer_literal=True)
+def interleave(typing: Any, count: Any) -> Any:
+    """As the last statement of a loop, ask LLVM to work on `count` vectors in each pass.
+
+    It does so by itself only for short bodies, but a polynomial is a long chain of instructions
+    that each wait for the one before.
+    """
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        module = builder.module
+
+        def jump_back(target: Any) -> Any:  # the hint goes on a jump that Numba has yet to emit
+            del builder.branch
+            hint = ["llvm.loop.interleave.count", ir.IntType(32)(count.literal_value)]
+            hint = module.add_metadata(hint)
+            loop = ir.MDValue(module, [], name=str(len(module.metadata)))
+            loop.operands = (loop, hint)
+            jump = builder.branch(target)
+            jump.set_metadata("llvm.loop", loop)
+            return jump
+
+        builder.branch = jump_back
+        return context.get_dummy_value()
+
+    return types.none(count), emit

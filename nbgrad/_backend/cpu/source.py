@@ -111,6 +111,9 @@ class _Kernel:
     def _loop(self, span: str, values: Sequence[Expr], uses: Sequence[str]) -> list[str]:
         lines, results = self.printer.assign(values, self.names)
         ends = [use.format(result) for use, result in zip(uses, results, strict=True)]
+        polynomials = sum("maths." in line for line in lines)
+        if polynomials and not self.wide_angles:  # several at once would run out of registers
+            ends.append(f"interleave({4 if polynomials == 1 else 2})")
         return [f"for i in range({span}):", *indent([*self.loads, *lines, *ends])]
 
     def source(
