@@ -13,12 +13,13 @@ import numpy as np
 
 from .._core import dtypes
 from .._core.layout import Layout, Shape, broadcast_shape, contiguous, strided
-from .._core.state import plans, remember
+from .._core.state import local, plans, remember
 from .._core.storage import Array, Region, array_at, storage_on
 from .._scalar import ops as _table  # noqa: F401  (the operators of expressions need it)
 from .._scalar.expr import Expr, symbol
 from .._scalar.op import cast
 from . import backend_for
+from .cpu.routines import plan_routine
 from .loops import COUNTER, Input, Launch, Output
 
 Operand = Array | int | float
@@ -199,6 +200,50 @@ def prepare_matmul(a: Layout, b: Layout, out: Layout, accumulate: bool = False) 
     return launch
 
 
+def run_routine(
+    function: Callable[..., None],
+    batch: Shape,
+    reads: Sequence[Array],
+    writes: Sequence[Array],
+    *numbers: int | float,
+    cost: float,
+) -> None:
+    """Call a hand-written loop once for each index of `batch`, compiled and on threads. CPU only.
+
+    `function` is a plain function at the top of a module, which Numba can compile. It gets a typed
+    pointer into each of `reads` and `writes`, and then the numbers. It allocates nothing, raises
+    nothing, and finds its way by the numbers alone. Every array begins with the dimensions of
+    `batch`, along which those that are read may broadcast. `cost` counts one call's additions.
+    """
+    arrays = [*reads, *writes]
+    layouts, kinds = [x._layout for x in arrays], [type(x) for x in numbers]
+    key = (function, batch, len(reads), *layouts, *kinds)
+    launch = plans.get(key) or remember(
+        plans, key, plan_routine(function, layouts, kinds, batch, cost)
+    )
+    launch(*[x._pointer for x in arrays], *numbers)
+
+
+def call(function: Callable[..., object], reads: Sequence[Array], writes: Sequence[Array]) -> None:
+    """Run host code, such as LAPACK: `function(*reads, *writes)`, each as a NumPy view. CPU only.
+
+    A compiled step calls `function` again on other values. So it fills `writes`, whose old values
+    it may use, and returns nothing; it keeps no view; and it depends on no other tensor. It may
+    raise, to refuse the values.
+    """
+    function(*[_view(each) for each in (*reads, *writes)])
+
+
+def untraceable(reason: str) -> None:
+    """Say that what is happening cannot be replayed, so that a step under `jit` stays eager."""
+    if tracer := local.state.tracer:
+        tracer.give_up(reason)
+
+
+def _view(array: Array) -> np.ndarray:
+    return backend_for(array._layout.device).read(array._layout, array._pointer)
+
+
 def any_true(function: Callable[..., Expr], inputs: Sequence[Operand], like: Layout) -> bool:
     """Whether `function` holds for any element, on the device of `like`."""
     found = new_array(contiguous((), dtypes.bool, like.device))
@@ -207,8 +252,11 @@ def any_true(function: Callable[..., Expr], inputs: Sequence[Operand], like: Lay
 
 
 def read(array: Array) -> np.ndarray:
-    """The values, on the host. Use them at once: they may be the array's own memory."""
-    return backend_for(array._layout.device).read(array._layout, array._pointer)
+    """The values, on the host. Use them at once: they may be the array's own memory.
+
+    A compiled step holds only while they stay the same, so compute with `call` instead.
+    """
+    return _view(array)
 
 
 def write(array: Array, values: Any) -> None:

@@ -41,6 +41,7 @@ class State:
         "plain",
         "shortcuts",
         "taping",
+        "tracer",
         "transposing",
     )
     default_mode = checked_mode(os.environ.get("NBGRAD_INPLACE") or RAISE, "NBGRAD_INPLACE")
@@ -53,6 +54,7 @@ class State:
         self.level: Any = None  # of forward mode
         self.dual: Any = None  # that level, unless tangents are suspended
         self.taping = False  # a transform or a solver is running its function
+        self.tracer: Any = None  # records every launch, for `jit`
         self.transposing = False  # backward is recorded to get a tangent from it
         self.mode = self.default_mode
         self.mode_chosen = False  # by the program itself, which `nbgrad check` respects

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backend.launch import Finish, Operand, identity, put, read, run_map, run_reduce, write
+from .._backend.launch import Finish, Operand, call, identity, put, read, run_map, run_reduce, write
 from .._core import dtypes
 from .._core.devices import CPU, device
 from .._core.dtypes import dtype
@@ -96,6 +96,27 @@ def reduced(
     result = empty(layout)
     run_reduce(reducer, function, inputs, result, finish, parameter)
     return result
+
+
+def hosted(
+    op: str, function: Callable[..., Any], inputs: Sequence[Array], *layouts: Layout
+) -> list[Tensor]:
+    """New tensors, without history, from `function` of the inputs as NumPy arrays.
+
+    It returns an array for each layout, in a tuple if there are several. See `launch.call`.
+    """
+    for each in inputs:
+        require_cpu(op, each._layout, "call it on CPU tensors")
+    results = [empty(layout) for layout in layouts]
+    count, single = len(inputs), len(layouts) == 1
+
+    def fill(*arrays: np.ndarray) -> None:
+        values = function(*arrays[:count])
+        for target, value in zip(arrays[count:], [values] if single else values, strict=True):
+            target[...] = value
+
+    call(fill, inputs, results)
+    return results
 
 
 def copy_as(source: Tensor, layout: Layout) -> Tensor:

@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._backend.launch import read
 from .._core import dtypes
-from .._core.layout import wrap_dim
+from .._core.layout import contiguous, wrap_dim
 from .._graph.tensor import Tensor, as_tensor_argument
 from .axes import require_kind
-from .basic import from_host, require_cpu
+from .basic import hosted
 from .publish import public
 from .scatter import gather
 
@@ -27,17 +26,22 @@ def _order(op: str, input: Tensor, dim: int, descending: bool, count: int | None
     """The first `count` positions in sorted order. NaN is largest, and ties keep their order."""
     layout = as_tensor_argument(input, op)._layout
     require_kind(op, layout.dtype, "bif")
-    require_cpu(op, layout, "call it on input.cpu()")
-    dim, values = wrap_dim(dim, layout.ndim), np.atleast_1d(read(input))
-    size = values.shape[dim]
+    dim, shape = wrap_dim(dim, layout.ndim), list(layout.shape or (1,))
+    size = shape[dim]
     if count is not None and not 0 <= count <= size:
         raise RuntimeError(f"{op}(): selected index k out of range")
-    if descending:
-        order = size - 1 - np.flip(np.argsort(np.flip(values, dim), dim, "stable"), dim)
-    else:
-        order = np.argsort(values, dim, "stable")
-    order = order[(slice(None),) * dim + (slice(count),)] if layout.ndim else order[0]
-    return from_host(order, dtypes.int64, layout.device)
+    shape[dim] = size if count is None else count
+
+    def find(values: np.ndarray) -> np.ndarray:
+        values = np.atleast_1d(values)
+        if descending:
+            order = size - 1 - np.flip(np.argsort(np.flip(values, dim), dim, "stable"), dim)
+        else:
+            order = np.argsort(values, dim, "stable")
+        return order[(slice(None),) * dim + (slice(count),)] if layout.ndim else order[0]
+
+    result = contiguous(tuple(shape[: layout.ndim]), dtypes.int64, layout.device)
+    return hosted(op, find, [input], result)[0]
 
 
 @public

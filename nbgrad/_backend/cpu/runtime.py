@@ -82,7 +82,7 @@ def drive(table_address: int, values_address: int, part: int, parts: int) -> Non
     first = 0
     if parts > 1:
         share = (sizes[split] + parts - 1) // parts
-        if split == 0:
+        if split == 0 and share > 256:
             share = (share + 63) & -64  # whole cache lines
         first = part * share
         sizes[split] = min(share, sizes[split] - first)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import functools
 import hashlib
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from ..._core import dtypes
 from ..._scalar.expr import Expr, printed_operands, walk
@@ -41,6 +42,13 @@ def cost_of(values: Sequence[Expr]) -> float:
 @functools.cache
 def _digest(path: str) -> str:
     return hashlib.sha256(Path(path).read_bytes()).hexdigest()
+
+
+def imported(function: Callable[..., Any]) -> tuple[str, str]:
+    """A name for a plain function, and the line that defines it and changes with its file."""
+    alias = f"{function.__module__.rpartition('.')[2]}_{function.__name__}"
+    where = f"{function.__module__!r}, {function.__name__!r}"
+    return alias, f"{alias} = jitable({where})  # {_digest(inspect.getfile(function))}"
 
 
 def wrap(body: Sequence[str], definitions: Sequence[str] = ()) -> str:
@@ -88,11 +96,8 @@ class _Kernel:
     def _spell(self, expr: Expr) -> str:
         name, slots = expr.op, [f"{{{k}}}" for k in range(len(expr.args))]
         if callable(name):
-            where = f"{name.__module__!r}, {name.__name__!r}"
-            alias = f"{name.__module__.rpartition('.')[2]}_{name.__name__}"
-            self.definitions[f"{alias} = jitable({where})  # {_digest(inspect.getfile(name))}"] = (
-                None
-            )
+            alias, definition = imported(name)
+            self.definitions[definition] = None
             wide = "np.float64" if expr.kind == "f" else "np.int64"
             return f"{numpy_type(expr)}({alias}({', '.join(f'{wide}({s})' for s in slots)}))"
         arguments = ", ".join(slots)

@@ -1,0 +1,42 @@
+"""Kernels written by hand as loops over pointers, for what is neither a map nor a reduction."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from ..._core.devices import CPU
+from ..._core.layout import Layout
+from ..loops import Launch, check_devices, make_loop
+from . import source
+from .binding import PLAIN, Passing, bind, widest
+
+
+def plan_routine(
+    function: Callable[..., None],
+    arrays: Sequence[Layout],
+    numbers: Sequence[type],
+    batch: Sequence[int],
+    cost: float,
+) -> Launch:
+    """A launch that takes the arrays' addresses and the numbers. See `launch.run_routine`."""
+    check_devices(CPU, *arrays)
+    batch, ndim = tuple(batch), len(batch)
+    steps = [x.broadcast_to(batch + x.shape[ndim:]).byte_strides[:ndim] for x in arrays]
+    loop = make_loop(batch, steps + [(0,) * ndim] * len(numbers), list(reversed(range(ndim))))
+    arguments = [
+        f"pointer({source.row_start(k)} + i * frame[{4 + 3 * k}], "
+        f"np.{'uint8' if x.dtype.kind == 'b' else x.dtype.name})"
+        for k, x in enumerate(arrays)
+    ]
+    for k, kind in enumerate(numbers, len(arrays)):
+        word = f"frame[{2 + 3 * k}]"
+        arguments.append(f"reinterpret({word}, np.float64)" if kind is float else word)
+    alias, definition = source.imported(function)
+    body = [
+        "for row in range(frame[1]):",
+        "    for i in range(frame[0]):",
+        f"        {alias}({', '.join(arguments)})",
+    ]
+    passings = [PLAIN] * len(arrays) + [Passing(is_float=kind is float) for kind in numbers]
+    split = widest(loop, range(len(loop.sizes)))
+    return bind(source.wrap(body, [definition]), loop, passings, cost, split)
