@@ -2,12 +2,14 @@
 
 import math as _math
 
-from . import _ops, autograd, cuda, func, nn, optim, solvers, special, testing, utils
+from . import _ops
 from ._backend.cpu.threads import get_num_threads
 from ._core import dtypes as _dtypes
 from ._core.devices import device, get_default_device, set_default_device
 from ._core.dtypes import can_cast, dtype, get_default_dtype, promote_types, set_default_dtype
 from ._core.layout import Size
+from ._core.lookup import serve as _serve
+from ._core.lookup import submodules as _submodules
 from ._graph.tensor import Tensor
 from ._loops import kernel
 from ._ops.publish import NAMESPACES as _NAMESPACES
@@ -37,4 +39,5 @@ globals().update(
 )
 globals().update(_NAMESPACES["function"])
 
-__all__ = sorted(name for name in globals() if not name.startswith("_"))
+_serve(__name__)
+__all__ = sorted(name for name in {*globals(), *_submodules(__name__)} if not name.startswith("_"))

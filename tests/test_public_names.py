@@ -65,3 +65,13 @@ def test_no_internal_name_is_public():
 def test_importing_loads_no_compiler_and_no_pytorch():
     code = "import nbgrad, sys; print(sorted({'numba', 'torch', 'scipy'} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_submodules_are_listed_at_once_and_imported_at_first_use():
+    code = """
+import sys, nbgrad
+assert "nbgrad.solvers" not in sys.modules and "solvers" in dir(nbgrad)
+assert nbgrad.solvers is sys.modules["nbgrad.solvers"]
+assert not hasattr(nbgrad, "nothing") and not hasattr(nbgrad, "_cli")
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -216,6 +216,8 @@ def activations_stub() -> str:
 
 def main() -> int:
     """Write or check each stub, and return the exit status."""
+    for name in nbgrad.__all__:
+        getattr(nbgrad, name)  # imports the lazy submodules, so that `definitions` sees them
     stubs = {
         "__init__.pyi": module_stub(nbgrad),
         "special.pyi": module_stub(nbgrad.special),

@@ -1,5 +1,6 @@
 """Layers, losses, and the `Module` that they are built on."""
 
+from .._core.lookup import serve as _serve
 from . import functional, init, utils
 from .modules.activation import (
     CELU,
@@ -31,6 +32,8 @@ from .modules.linear import Flatten, Identity, Linear
 from .modules.loss import CrossEntropyLoss, L1Loss, MSELoss, NLLLoss
 from .modules.module import Module
 from .parameter import Parameter
+
+_serve(__name__)
 
 __all__ = [
     "CELU",
