@@ -280,6 +280,12 @@ def dsplit(input: Tensor, indices_or_sections: Sections) -> tuple[Tensor, ...]:
     """`tensor_split` along the third dimension. A number of pieces must divide it."""
 from nbgrad._core.dtypes import dtype as dtype
 e: _float
+def einsum(*args: Any) -> Tensor:
+    """Sum products of elements, as an equation such as `"bij,bjk->bik"` says.
+
+    The equation comes first; or each operand is followed by a list of ints. Three or more
+    operands are multiplied in an order that keeps the partial results small.
+    """
 def elementwise(function: Scalar | None = None, /, *, derivative: Scalar | Sequence[Scalar | None] | None = None) -> Any:
     """Turn a scalar Python function into an op on tensors, with one fused kernel.
 
@@ -421,6 +427,8 @@ inf: _float
 from nbgrad.autograd.grad_mode import inference_mode as inference_mode
 def initial_seed() -> _int:
     """Return the seed of the default generator."""
+def inner(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Sum products over the last dimension of both. A 0-d operand scales the other."""
 int: _dtype
 int16: _dtype
 int32: _dtype
@@ -800,6 +808,8 @@ def tensor(data: Any, *, dtype: Any = None, device: Any = None, requires_grad: _
     """Return a copy, without history, of a number, nested sequences, an array or a tensor."""
 def tensor_split(input: Tensor, indices_or_sections: Sections, dim: _int = 0) -> tuple[Tensor, ...]:
     """Return views of exactly this many near-equal pieces along `dim`, or cut at these indices."""
+def tensordot(a: Tensor, b: Tensor, dims: Any = 2, out: Tensor | None = None) -> Tensor:
+    """Sum products over the last `dims` of `a` and the first of `b`, or over two lists of dims."""
 from nbgrad import testing as testing
 def threshold(input: Tensor | Number, threshold: Number, value: Number, *, out: Tensor | None = None) -> Tensor:
     """`input` above `threshold`, and `value` elsewhere."""

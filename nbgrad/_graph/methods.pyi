@@ -604,6 +604,8 @@ class TensorMethods:
         """`input[indices] = values`, or with `accumulate`, add them, once for each repeat."""
     def index_select(self, dim: _int, index: Tensor, *, out: Tensor | None = None) -> Tensor:
         """Return the slices along `dim` that `index` lists."""
+    def inner(self, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+        """Sum products over the last dimension of both. A 0-d operand scales the other."""
     def int(self, memory_format: memory_format | None = None) -> Tensor:
         """Cast to int32."""
     def is_complex(self) -> _bool:
