@@ -31,6 +31,7 @@ from .modules.container import ModuleList, ParameterList, Sequential
 from .modules.linear import Flatten, Identity, Linear
 from .modules.loss import CrossEntropyLoss, L1Loss, MSELoss, NLLLoss
 from .modules.module import Module
+from .modules.normalization import LayerNorm, RMSNorm
 from .parameter import Parameter
 
 _serve(__name__)
@@ -47,6 +48,7 @@ __all__ = [
     "Hardtanh",
     "Identity",
     "L1Loss",
+    "LayerNorm",
     "LeakyReLU",
     "Linear",
     "LogSigmoid",
@@ -58,6 +60,7 @@ __all__ = [
     "NLLLoss",
     "Parameter",
     "ParameterList",
+    "RMSNorm",
     "ReLU",
     "ReLU6",
     "SELU",
