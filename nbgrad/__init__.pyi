@@ -475,6 +475,8 @@ def kernel(function: Any = None, /, *, checkpoint: _bool = False, check_bounds: 
     `checkpoint`, backward runs the outermost time loops again, and their memory grows with the
     square root of the steps. Without `check_bounds`, an index out of range is undefined.
     """
+def layer_norm(input: Tensor, normalized_shape: Sequence[_int], weight: Tensor | None = None, bias: Tensor | None = None, eps: _float = 1e-05) -> Tensor:
+    """Standardise over the last dimensions, then multiply by `weight` and add `bias`."""
 from nbgrad._ops.options import layout as layout
 def lcm(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """The least common multiple."""
@@ -685,6 +687,8 @@ def resolve_neg(input: Tensor) -> Tensor:
     """Return `input`: conjugation and negation are never left pending."""
 def result_type(tensor: Tensor | dtypes.Number, other: Tensor | dtypes.Number) -> dtypes.dtype:
     """Return the dtype of arithmetic on two tensors or numbers."""
+def rms_norm(input: Tensor, normalized_shape: Sequence[_int], weight: Tensor | None = None, eps: _float | None = None) -> Tensor:
+    """Divide by the root mean square over the last dimensions. `eps` defaults to the dtype's."""
 def roll(input: Tensor, shifts: _Dims, dims: _Dims | None = None) -> Tensor:
     """Shift elements along `dims`, or in row-major order. Those that fall off come round again."""
 def round(input: Tensor, *, decimals: _int = 0, out: Tensor | None = None) -> Tensor:

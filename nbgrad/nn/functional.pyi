@@ -42,6 +42,8 @@ def hardtanh_(self: Tensor, min_val: Number = -1, max_val: Number = 1) -> Tensor
     """`hardtanh`, in place. Limit each element to the range from `min_val` to `max_val`."""
 def l1_loss(input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = 'mean', weight: Tensor | None = None) -> Tensor:
     """Return the absolute error. With `weight`, "mean" divides by the total weight."""
+def layer_norm(input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-05) -> Tensor:
+    """Standardise over the last dimensions, then multiply by `weight` and add `bias`."""
 def leaky_relu(input: Tensor, negative_slope: Number = 0.01, inplace: bool = False) -> Tensor:
     """`input` above zero, and `negative_slope * input` below."""
 def leaky_relu_(self: Tensor, negative_slope: Number = 0.01) -> Tensor:
@@ -77,6 +79,8 @@ def relu6_(self: Tensor) -> Tensor:
     """`relu6`, in place. Limit each element to the range from 0 to 6."""
 def relu_(self: Tensor) -> Tensor:
     """`relu`, in place. `max(input, 0)`."""
+def rms_norm(input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, eps: float | None = None) -> Tensor:
+    """Divide by the root mean square over the last dimensions. `eps` defaults to the dtype's."""
 def selu(input: Tensor, inplace: bool = False) -> Tensor:
     """`elu`, scaled to keep the mean and variance of activations."""
 def selu_(self: Tensor) -> Tensor:
