@@ -15,7 +15,7 @@ from nbgrad.nn.modules import activation
 
 X = np.linspace(-4, 4, 12).reshape(4, 3)
 ACTIVATIONS = [name for name in nn.__all__ if name in vars(activation) and name[0].isupper()]
-ACTIVATIONS.remove("Module")
+
 ARGUMENTS = {"Threshold": (0.5, -2.0), "Softmax": (1,), "LogSoftmax": (0,), "Hardtanh": (-2, 3)}
 
 

@@ -22,7 +22,7 @@ from typing import Any
 
 import nbgrad
 from nbgrad._ops.publish import NAMESPACES
-from nbgrad.nn.modules import activation
+from nbgrad.nn import modules
 
 PACKAGE = Path(nbgrad.__file__).parent
 HEADER = """\
@@ -202,16 +202,33 @@ def methods_stub() -> str:
     return stub.text(["class TensorMethods:", textwrap.indent("\n".join(entries), "    ")])
 
 
-def activations_stub() -> str:
-    """The stub of the activation modules, which a factory makes."""
-    stub, entries = Stub(()), []
-    base = stub.imported("nbgrad.nn.modules.module", "Module")
-    for name, made in sorted(vars(activation).items()):
-        if isinstance(made, type) and made.__module__ == activation.__name__:
-            methods = [stub.function(m, getattr(made, m), "self") for m in ("__init__", "forward")]
-            body = textwrap.indent("\n".join(methods), "    ")
-            entries.append(f"class {name}({base}):\n{docstring(made)}\n{body}")
+def layers_stub(module: ModuleType) -> str:
+    """The stub of a file of modules, some of which a factory makes."""
+    classes = {
+        name: value
+        for name, value in vars(module).items()
+        if isinstance(value, type) and value.__module__ == module.__name__
+    }
+    stub, entries = Stub(classes), []
+    for name, made in classes.items():
+        parent = made.__base__.__name__
+        base = parent if parent in classes else stub.imported(made.__base__.__module__, parent)
+        methods = [
+            stub.function(*x, "self") for x in vars(made).items() if inspect.isfunction(x[1])
+        ]
+        body = textwrap.indent("\n".join(methods), "    ")
+        entries.append(f"class {name}({base}):\n{docstring(made)}\n{body}".rstrip())
     return stub.text(entries)
+
+
+def exports_stub(package: ModuleType) -> str:
+    """The stub of a package that only passes names on."""
+    values = {name: getattr(package, name) for name in sorted(package.__all__)}
+    lines = [
+        f"from {getattr(value, '__module__', package.__name__)} import {name} as {name}"
+        for name, value in values.items()
+    ]
+    return "\n".join([HEADER, *lines, ""])
 
 
 def main() -> int:
@@ -222,9 +239,13 @@ def main() -> int:
         "__init__.pyi": module_stub(nbgrad),
         "special.pyi": module_stub(nbgrad.special),
         "nn/functional.pyi": module_stub(nbgrad.nn.functional),
-        "nn/modules/activation.pyi": activations_stub(),
+        "nn/__init__.pyi": exports_stub(nbgrad.nn),
+        "nn/modules/__init__.pyi": exports_stub(modules),
         "_graph/methods.pyi": methods_stub(),
     }
+    for name, module in inspect.getmembers(modules, inspect.ismodule):
+        if hasattr(module, "layer"):
+            stubs[f"nn/modules/{name}.pyi"] = layers_stub(module)
     status = 0
     for name, text in stubs.items():
         path = PACKAGE / name

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import math
-import operator
 from typing import Any
 
-from ..._core import dtypes
-from ..._core.devices import as_device
-from ..._core.layout import contiguous
-from ..._graph.tensor import Tensor, empty
+from ..._graph.tensor import Tensor
 from .. import functional, init
 from ..parameter import Parameter
+from ._factory import unset
 from .module import Module
 
 
@@ -31,8 +28,8 @@ class Linear(Module):
     ) -> None:
         super().__init__()
         self.in_features, self.out_features = in_features, out_features
-        self.weight = _unset((out_features, in_features), dtype, device)
-        self.register_parameter("bias", _unset((out_features,), dtype, device) if bias else None)
+        self.weight = unset((out_features, in_features), dtype, device)
+        self.register_parameter("bias", unset((out_features,), dtype, device) if bias else None)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -49,13 +46,6 @@ class Linear(Module):
     def extra_repr(self) -> str:
         sizes = f"in_features={self.in_features}, out_features={self.out_features}"
         return f"{sizes}, bias={self.bias is not None}"
-
-
-def _unset(shape: tuple[int, ...], dtype: Any, device: Any) -> Parameter:
-    chosen = dtypes.as_dtype(dtype, dtypes.get_default_dtype())
-    return Parameter(
-        empty(contiguous(tuple(map(operator.index, shape)), chosen, as_device(device)))
-    )
 
 
 class Identity(Module):
