@@ -11,6 +11,8 @@ from ..parameter import Parameter
 from ._factory import unset
 from .module import Module
 
+_unset = unset
+
 
 class Linear(Module):
     """`input @ weight.T + bias`, over the last dimension."""

@@ -75,7 +75,8 @@ class Embedding(_Table):
     ) -> Embedding:
         """Return a layer on the memory of `embeddings`, which it learns unless `freeze`."""
         settings = (padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse)
-        return cls(*_sizes(embeddings), *settings, embeddings, freeze)
+        rows, width = _sizes(embeddings)
+        return cls(rows, width, *settings, embeddings, freeze)
 
     def forward(self, input: Tensor) -> Tensor:
         """Return the vector of each index."""
