@@ -65,6 +65,10 @@ def all(input: Tensor, dim: Dims = None, keepdim: _bool = False, *, out: Tensor 
     """Return whether every element over `dim` is nonzero."""
 def allclose(input: Tensor, other: Tensor, rtol: _float = 1e-05, atol: _float = 1e-08, equal_nan: _bool = False) -> _bool:
     """Return whether `isclose` holds for every element."""
+def alpha_dropout(input: Tensor, p: _float, train: _bool) -> Tensor:
+    """`nn.functional.alpha_dropout`."""
+def alpha_dropout_(input: Tensor, p: _float, train: _bool) -> Tensor:
+    """`nn.functional.alpha_dropout`."""
 def amax(input: Tensor, dim: Dims = ..., keepdim: _bool = False, *, out: Tensor | None = None) -> Tensor:
     """Return the largest elements over `dim`. Ties share the gradient."""
 def amin(input: Tensor, dim: Dims = ..., keepdim: _bool = False, *, out: Tensor | None = None) -> Tensor:
@@ -276,6 +280,10 @@ def divide(input: Tensor | Number, other: Tensor | Number, *, rounding_mode: str
 def dot(input: Tensor, tensor: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the inner product of two vectors. Neither is conjugated."""
 double: _dtype
+def dropout(input: Tensor, p: _float, train: _bool) -> Tensor:
+    """`nn.functional.dropout`."""
+def dropout_(input: Tensor, p: _float, train: _bool) -> Tensor:
+    """`nn.functional.dropout`."""
 def dsplit(input: Tensor, indices_or_sections: Sections) -> tuple[Tensor, ...]:
     """`tensor_split` along the third dimension. A number of pieces must divide it."""
 from nbgrad._core.dtypes import dtype as dtype
@@ -333,6 +341,14 @@ def expm1_(self: Tensor) -> Tensor:
     """`expm1`, in place. `exp(input) - 1`, accurate near zero."""
 def eye(n: _int, m: _int | None = None, *, out: Tensor | None = None, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
     """Return an `n` by `m` matrix with ones on the diagonal and zeros elsewhere."""
+def feature_alpha_dropout(input: Tensor, p: _float, train: _bool) -> Tensor:
+    """`nn.functional.alpha_dropout` of whole channels."""
+def feature_alpha_dropout_(input: Tensor, p: _float, train: _bool) -> Tensor:
+    """`nn.functional.alpha_dropout` of whole channels."""
+def feature_dropout(input: Tensor, p: _float, train: _bool) -> Tensor:
+    """`nn.functional.dropout` of whole channels."""
+def feature_dropout_(input: Tensor, p: _float, train: _bool) -> Tensor:
+    """`nn.functional.dropout` of whole channels."""
 from nbgrad._ops.type_info import finfo as finfo
 def fix(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Round towards zero."""

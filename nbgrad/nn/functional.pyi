@@ -6,6 +6,8 @@ from nbgrad._core import dtypes
 from nbgrad._core.dtypes import Number
 from nbgrad._graph.tensor import Tensor
 
+def alpha_dropout(input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False) -> Tensor:
+    """The `dropout` for `selu` networks, which keeps a mean of 0 and a variance of 1."""
 def celu(input: Tensor, alpha: Number = 1.0, inplace: bool = False) -> Tensor:
     """`input` above zero, and `alpha * (exp(input / alpha) - 1)` below."""
 def celu_(self: Tensor, alpha: Number = 1.0) -> Tensor:
@@ -16,10 +18,25 @@ def cross_entropy(input: Tensor, target: Tensor, weight: Tensor | None = None, s
     `target` holds class indices, or probabilities in the shape of `input`. For indices, "mean"
     divides by the total weight of the targets that are not `ignore_index`.
     """
+def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """In training, zero each element with probability `p`, and scale the rest to keep the mean."""
+def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """`dropout` of whole channels of a (N, C, L) or (C, L) input."""
+def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """`dropout` of whole channels of a (N, C, H, W) or (N, C, L) input."""
+def dropout3d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """`dropout` of whole channels of a (N, C, D, H, W) or (C, D, H, W) input."""
 def elu(input: Tensor, alpha: Number = 1.0, inplace: bool = False) -> Tensor:
     """`input` above zero, and `alpha * (exp(input) - 1)` below."""
 def elu_(self: Tensor, alpha: Number = 1.0) -> Tensor:
     """`elu`, in place. `input` above zero, and `alpha * (exp(input) - 1)` below."""
+def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None, max_norm: float | None = None, norm_type: float = 2.0, scale_grad_by_freq: bool = False, sparse: bool = False) -> Tensor:
+    """Return the rows of `weight` that `input` lists. The row `padding_idx` gets no gradient.
+
+    `max_norm` first shrinks those rows in place. The gradient is dense, whatever `sparse` says.
+    """
+def feature_alpha_dropout(input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False) -> Tensor:
+    """`alpha_dropout` of whole channels, which lie along dimension 1."""
 def gelu(input: Tensor, approximate: str = 'none', inplace: bool = False) -> Tensor:
     """`input` times the normal distribution function, or its "tanh" approximation."""
 def gelu_(self: Tensor, approximate: str = 'none') -> Tensor:
@@ -81,6 +98,12 @@ def relu_(self: Tensor) -> Tensor:
     """`relu`, in place. `max(input, 0)`."""
 def rms_norm(input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, eps: float | None = None) -> Tensor:
     """Divide by the root mean square over the last dimensions. `eps` defaults to the dtype's."""
+def scaled_dot_product_attention(query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None = None, dropout_p: float = 0.0, is_causal: bool = False, *, scale: float | None = None, enable_gqa: bool = False) -> Tensor:
+    """Return `softmax(scale * query @ key.mT + attn_mask) @ value`.
+
+    A bool mask is true where a key may be seen, and a query that sees none gives zeros. `scale`
+    defaults to one over the root of the width. With `enable_gqa`, groups of heads share keys.
+    """
 def selu(input: Tensor, inplace: bool = False) -> Tensor:
     """`elu`, scaled to keep the mean and variance of activations."""
 def selu_(self: Tensor) -> Tensor:

@@ -3,143 +3,143 @@
 
 from nbgrad._core.dtypes import Number
 from nbgrad._graph.tensor import Tensor
-from nbgrad.nn.modules.module import Module
+from nbgrad.nn.modules._factory import Configured
 
-class CELU(Module):
+class CELU(Configured):
     """`input` above zero, and `alpha * (exp(input / alpha) - 1)` below."""
     def __init__(self, alpha: Number = 1.0, inplace: bool = False) -> None:
         ...
     def forward(self, input: Tensor) -> Tensor:
         """Apply the function."""
-class ELU(Module):
+class ELU(Configured):
     """`input` above zero, and `alpha * (exp(input) - 1)` below."""
     def __init__(self, alpha: Number = 1.0, inplace: bool = False) -> None:
         ...
     def forward(self, input: Tensor) -> Tensor:
         """Apply the function."""
-class GELU(Module):
+class GELU(Configured):
     """`input` times the normal distribution function, or its "tanh" approximation."""
     def __init__(self, approximate: str = 'none', inplace: bool = False) -> None:
         ...
     def forward(self, input: Tensor) -> Tensor:
         """Apply the function."""
-class Hardshrink(Module):
+class Hardshrink(Configured):
     """Zero the elements within `lambd` of zero."""
     def __init__(self, lambd: Number = 0.5, inplace: bool = False) -> None:
         ...
     def forward(self, input: Tensor) -> Tensor:
         """Apply the function."""
-class Hardsigmoid(Module):
+class Hardsigmoid(Configured):
     """A line from 0 at -3 to 1 at 3, and flat outside."""
     def __init__(self, inplace: bool = False) -> None:
         ...
     def forward(self, input: Tensor) -> Tensor:
         """Apply the function."""
-class Hardswish(Module):
+class Hardswish(Configured):
     """`input * hardsigmoid(input)`."""
     def __init__(self, inplace: bool = False) -> None:
         ...
     def forward(self, input: Tensor) -> Tensor:
         """Apply the function."""
-class Hardtanh(Module):
+class Hardtanh(Configured):
     """Limit each element to the range from `min_val` to `max_val`."""
     def __init__(self, min_val: Number = -1, max_val: Number = 1, inplace: bool = False) -> None:
         ...
     def forward(self, input: Tensor) -> Tensor:
         """Apply the function."""
-class LeakyReLU(Module):
+class LeakyReLU(Configured):
     """`input` above zero, and `negative_slope * input` below."""
     def __init__(self, negative_slope: Number = 0.01, inplace: bool = False) -> None:
         ...
     def forward(self, input: Tensor) -> Tensor:
         """Apply the function."""
-class LogSigmoid(Module):
+class LogSigmoid(Configured):
     """`log(sigmoid(input))`, without overflow."""
     def __init__(self, inplace: bool = False) -> None:
         ...
     def forward(self, input: Tensor) -> Tensor:
         """Apply the function."""
-class LogSoftmax(Module):
+class LogSoftmax(Configured):
     """Return `input.log_softmax(dim)`, computed in `dtype` if that is given."""
     def __init__(self, dim: int | None = None) -> None:
         ...
     def forward(self, input: Tensor) -> Tensor:
         """Apply the function."""
-class Mish(Module):
+class Mish(Configured):
     """`input * tanh(softplus(input))`."""
     def __init__(self, inplace: bool = False) -> None:
         ...
     def forward(self, input: Tensor) -> Tensor:
         """Apply the function."""
-class ReLU(Module):
+class ReLU(Configured):
     """`max(input, 0)`."""
     def __init__(self, inplace: bool = False) -> None:
         ...
     def forward(self, input: Tensor) -> Tensor:
         """Apply the function."""
-class ReLU6(Module):
+class ReLU6(Configured):
     """Limit each element to the range from 0 to 6."""
     def __init__(self, inplace: bool = False) -> None:
         ...
     def forward(self, input: Tensor) -> Tensor:
         """Apply the function."""
-class SELU(Module):
+class SELU(Configured):
     """`elu`, scaled to keep the mean and variance of activations."""
     def __init__(self, inplace: bool = False) -> None:
         ...
     def forward(self, input: Tensor) -> Tensor:
         """Apply the function."""
-class SiLU(Module):
+class SiLU(Configured):
     """`input * sigmoid(input)`."""
     def __init__(self, inplace: bool = False) -> None:
         ...
     def forward(self, input: Tensor) -> Tensor:
         """Apply the function."""
-class Sigmoid(Module):
+class Sigmoid(Configured):
     """`1 / (1 + exp(-input))`."""
     def __init__(self, inplace: bool = False) -> None:
         ...
     def forward(self, input: Tensor) -> Tensor:
         """Apply the function."""
-class Softmax(Module):
+class Softmax(Configured):
     """Return `input.softmax(dim)`, computed in `dtype` if that is given."""
     def __init__(self, dim: int | None = None) -> None:
         ...
     def forward(self, input: Tensor) -> Tensor:
         """Apply the function."""
-class Softplus(Module):
+class Softplus(Configured):
     """`log(1 + exp(beta * input)) / beta`, and `input` once the exponent passes `threshold`."""
     def __init__(self, beta: Number = 1.0, threshold: Number = 20.0, inplace: bool = False) -> None:
         ...
     def forward(self, input: Tensor) -> Tensor:
         """Apply the function."""
-class Softshrink(Module):
+class Softshrink(Configured):
     """Move each element towards zero by `lambd`, stopping there."""
     def __init__(self, lambd: Number = 0.5, inplace: bool = False) -> None:
         ...
     def forward(self, input: Tensor) -> Tensor:
         """Apply the function."""
-class Softsign(Module):
+class Softsign(Configured):
     """`input / (1 + abs(input))`."""
     def __init__(self, inplace: bool = False) -> None:
         ...
     def forward(self, input: Tensor) -> Tensor:
         """Apply the function."""
-class Tanh(Module):
+class Tanh(Configured):
     """The hyperbolic tangent."""
     def __init__(self, inplace: bool = False) -> None:
         ...
     def forward(self, input: Tensor) -> Tensor:
         """Apply the function."""
-class Tanhshrink(Module):
+class Tanhshrink(Configured):
     """`input - tanh(input)`."""
     def __init__(self, inplace: bool = False) -> None:
         ...
     def forward(self, input: Tensor) -> Tensor:
         """Apply the function."""
-class Threshold(Module):
+class Threshold(Configured):
     """`input` above `threshold`, and `value` elsewhere."""
     def __init__(self, threshold: Number, value: Number, inplace: bool = False) -> None:
         ...
-    def forward(self, input: Tensor) -> Tensor:
+    def forward(self, input: Tensor | Number) -> Tensor:
         """Apply the function."""

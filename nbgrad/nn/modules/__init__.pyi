@@ -1,0 +1,46 @@
+# Written by tools/write_stubs.py: run `make stubs` instead of editing it.
+# mypy: disable-error-code="misc, override"
+
+from nbgrad.nn.modules.dropout import AlphaDropout as AlphaDropout
+from nbgrad.nn.modules.activation import CELU as CELU
+from nbgrad.nn.modules.loss import CrossEntropyLoss as CrossEntropyLoss
+from nbgrad.nn.modules.dropout import Dropout as Dropout
+from nbgrad.nn.modules.dropout import Dropout1d as Dropout1d
+from nbgrad.nn.modules.dropout import Dropout2d as Dropout2d
+from nbgrad.nn.modules.dropout import Dropout3d as Dropout3d
+from nbgrad.nn.modules.activation import ELU as ELU
+from nbgrad.nn.modules.sparse import Embedding as Embedding
+from nbgrad.nn.modules.dropout import FeatureAlphaDropout as FeatureAlphaDropout
+from nbgrad.nn.modules.linear import Flatten as Flatten
+from nbgrad.nn.modules.activation import GELU as GELU
+from nbgrad.nn.modules.activation import Hardshrink as Hardshrink
+from nbgrad.nn.modules.activation import Hardsigmoid as Hardsigmoid
+from nbgrad.nn.modules.activation import Hardswish as Hardswish
+from nbgrad.nn.modules.activation import Hardtanh as Hardtanh
+from nbgrad.nn.modules.linear import Identity as Identity
+from nbgrad.nn.modules.loss import L1Loss as L1Loss
+from nbgrad.nn.modules.normalization import LayerNorm as LayerNorm
+from nbgrad.nn.modules.activation import LeakyReLU as LeakyReLU
+from nbgrad.nn.modules.linear import Linear as Linear
+from nbgrad.nn.modules.activation import LogSigmoid as LogSigmoid
+from nbgrad.nn.modules.activation import LogSoftmax as LogSoftmax
+from nbgrad.nn.modules.loss import MSELoss as MSELoss
+from nbgrad.nn.modules.activation import Mish as Mish
+from nbgrad.nn.modules.module import Module as Module
+from nbgrad.nn.modules.container import ModuleList as ModuleList
+from nbgrad.nn.modules.loss import NLLLoss as NLLLoss
+from nbgrad.nn.modules.container import ParameterList as ParameterList
+from nbgrad.nn.modules.normalization import RMSNorm as RMSNorm
+from nbgrad.nn.modules.activation import ReLU as ReLU
+from nbgrad.nn.modules.activation import ReLU6 as ReLU6
+from nbgrad.nn.modules.activation import SELU as SELU
+from nbgrad.nn.modules.container import Sequential as Sequential
+from nbgrad.nn.modules.activation import SiLU as SiLU
+from nbgrad.nn.modules.activation import Sigmoid as Sigmoid
+from nbgrad.nn.modules.activation import Softmax as Softmax
+from nbgrad.nn.modules.activation import Softplus as Softplus
+from nbgrad.nn.modules.activation import Softshrink as Softshrink
+from nbgrad.nn.modules.activation import Softsign as Softsign
+from nbgrad.nn.modules.activation import Tanh as Tanh
+from nbgrad.nn.modules.activation import Tanhshrink as Tanhshrink
+from nbgrad.nn.modules.activation import Threshold as Threshold
