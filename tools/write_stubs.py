@@ -244,7 +244,7 @@ def main() -> int:
         "_graph/methods.pyi": methods_stub(),
     }
     for name, module in inspect.getmembers(modules, inspect.ismodule):
-        if hasattr(module, "layer"):
+        if hasattr(module, "layer") and not name.startswith("_"):
             stubs[f"nn/modules/{name}.pyi"] = layers_stub(module)
     status = 0
     for name, text in stubs.items():
