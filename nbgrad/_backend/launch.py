@@ -224,6 +224,23 @@ def run_routine(
     launch(*[x._pointer for x in arrays], *numbers)
 
 
+def prepare_jobs(
+    function: Callable[..., None],
+    jobs: int,
+    reads: Sequence[Layout],
+    writes: Sequence[Layout],
+    numbers: Sequence[type],
+    cost: float,
+) -> Launch:
+    """`run_routine` for a loop that divides whole arrays among its own jobs, planned once.
+
+    `function` gets a job's number before its pointers, and no two jobs write the same element.
+    The launch takes 0, the addresses, and numbers of these types.
+    """
+    whole = [x.restride((1, *x.shape), (0, *x.strides)) for x in (*reads, *writes)]
+    return plan_routine(function, [counter((jobs,), (1,))._layout, *whole], numbers, (jobs,), cost)
+
+
 def call(function: Callable[..., object], reads: Sequence[Array], writes: Sequence[Array]) -> None:
     """Run host code, such as LAPACK: `function(*reads, *writes)`, each as a NumPy view. CPU only.
 

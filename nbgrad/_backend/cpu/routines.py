@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from ..._core.devices import CPU
 from ..._core.layout import Layout
-from ..loops import Launch, check_devices, make_loop
+from ..loops import COUNTER, Launch, check_devices, make_loop, steps_of
 from . import source
 from .binding import PLAIN, Passing, bind, widest
 
@@ -21,13 +21,13 @@ def plan_routine(
     """A launch that takes the arrays' addresses and the numbers. See `launch.run_routine`."""
     check_devices(CPU, *arrays)
     batch, ndim = tuple(batch), len(batch)
-    steps = [x.broadcast_to(batch + x.shape[ndim:]).byte_strides[:ndim] for x in arrays]
+    steps = [steps_of(x, batch + x.shape[ndim:])[:ndim] for x in arrays]
     loop = make_loop(batch, steps + [(0,) * ndim] * len(numbers), list(reversed(range(ndim))))
-    arguments = [
-        f"pointer({source.row_start(k)} + i * frame[{4 + 3 * k}], "
-        f"np.{'uint8' if x.dtype.kind == 'b' else x.dtype.name})"
-        for k, x in enumerate(arrays)
-    ]
+    arguments = []
+    for k, x in enumerate(arrays):
+        place = f"{source.row_start(k)} + i * frame[{4 + 3 * k}]"
+        element = "uint8" if x.dtype.kind == "b" else x.dtype.name
+        arguments.append(place if x.device is COUNTER else f"pointer({place}, np.{element})")
     for k, kind in enumerate(numbers, len(arrays)):
         word = f"frame[{2 + 3 * k}]"
         arguments.append(f"reinterpret({word}, np.float64)" if kind is float else word)

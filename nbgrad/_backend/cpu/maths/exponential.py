@@ -59,10 +59,15 @@ def rough_exp2(x: Real) -> Real:
     return polynomial(r, coefficients.ROUGH_EXP2).fma(r, 1.0) * power_of_two(holder)
 
 
-@inlined
-def exp(x: Real) -> Real:
+def exponential(x: Real) -> Real:
+    """Return e**x."""
     r, holder = reduce_by_ln2(clamp_for_scale(x, float(LN2)), 2 * x.format.bias)
     return scale(expm1_over_r(r).fma(r, 1.0), holder)
+
+
+@inlined
+def exp(x: Real) -> Real:
+    return exponential(x)
 
 
 @inlined

@@ -56,6 +56,16 @@ class Value:
         self.builder = builder
         self.llvm = llvm
 
+    @property
+    def element(self) -> ir.Type:
+        """The type of the value, or of each lane if it is a vector."""
+        return getattr(self.llvm.type, "element", self.llvm.type)
+
+    def retyped(self, element: ir.Type) -> ir.Value:
+        """The same bits, as another type of element."""
+        lanes = getattr(self.llvm.type, "count", 0)
+        return self.builder.bitcast(self.llvm, ir.VectorType(element, lanes) if lanes else element)
+
     def operand(self, other: Value | float) -> ir.Value:
         return other.llvm if isinstance(other, Value) else ir.Constant(self.llvm.type, other)
 
@@ -106,16 +116,21 @@ class Bits(Value):
         return Condition(self.builder, self.builder.icmp_signed("<", self.llvm, self.operand(0)))
 
     def as_real(self) -> Real:
-        llvm_type = FORMATS[self.llvm.type.width].llvm_type
-        return Real(self.builder, self.builder.bitcast(self.llvm, llvm_type))
+        return Real(self.builder, self.retyped(FORMATS[self.element.width].llvm_type))
 
 
 class Real(Value):
-    """A float32 or float64. Every comparison with NaN is false."""
+    """A float32 or float64, or a vector of them. Every comparison with NaN is false."""
 
     @property
     def format(self) -> Format:
-        return FORMATS[32 if isinstance(self.llvm.type, ir.FloatType) else 64]
+        return FORMATS[32 if isinstance(self.element, ir.FloatType) else 64]
+
+    @property
+    def code(self) -> str:
+        """How the names of LLVM's intrinsics spell this type."""
+        lanes = getattr(self.llvm.type, "count", 0)
+        return f"v{lanes}" * bool(lanes) + f"f{self.format.width}"
 
     def _emit(self, instruction: str, *operands: Real | float) -> Real:
         emit = getattr(self.builder, instruction)
@@ -165,7 +180,7 @@ class Real(Value):
         """Call the LLVM intrinsic `name` in this value's format."""
         llvm_type = self.llvm.type
         signature = ir.FunctionType(llvm_type, [llvm_type] * len(operands))
-        function = self.builder.module.declare_intrinsic(f"llvm.{name}", [llvm_type], signature)
+        function = self.builder.module.declare_intrinsic(f"llvm.{name}.{self.code}", (), signature)
         return Real(self.builder, self.builder.call(function, [*map(self.operand, operands)]))
 
     def fma(self, factor: Real | float, addend: Real | float) -> Real:
@@ -187,7 +202,7 @@ class Real(Value):
         return Real(self.builder, self.operand(number))
 
     def bits(self) -> Bits:
-        return Bits(self.builder, self.builder.bitcast(self.llvm, ir.IntType(self.format.width)))
+        return Bits(self.builder, self.retyped(ir.IntType(self.format.width)))
 
     def to_width(self, width: int) -> Real:
         convert = self.builder.fpext if width > self.format.width else self.builder.fptrunc
