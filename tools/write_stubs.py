@@ -238,6 +238,7 @@ def main() -> int:
     stubs = {
         "__init__.pyi": module_stub(nbgrad),
         "special.pyi": module_stub(nbgrad.special),
+        "fft.pyi": module_stub(nbgrad.fft),
         "nn/functional.pyi": module_stub(nbgrad.nn.functional),
         "nn/__init__.pyi": exports_stub(nbgrad.nn),
         "nn/modules/__init__.pyi": exports_stub(modules),

@@ -9,11 +9,13 @@ from .._graph.tensor import Tensor
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# The contents of `nbgrad`, `nbgrad.nn.functional` and `nbgrad.special`, and Tensor's additions.
+# The contents of `nbgrad` and of some of its submodules, and Tensor's additions.
 NAMESPACES: dict[str, dict[str, Any]] = {
     "function": {},
     "functional": {},
     "special": {},
+    "fft": {},
+    "linalg": {},
     "method": {},
 }
 

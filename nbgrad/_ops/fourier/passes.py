@@ -1,0 +1,160 @@
+"""The one primitive behind every Fourier transform: a pass along a dimension, and its adjoint."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._backend.cpu.threads import get_num_threads
+from ..._backend.launch import call, identity, run_routine
+from ..._core.devices import CPU
+from ..._core.layout import Layout, contiguous, strided
+from ..._core.state import plans, remember
+from ..._core.storage import Array, array_at, storage_on
+from ..._graph.nodes import Label
+from ..._graph.record import record
+from ..._graph.tensor import Tensor, empty
+from ..basic import computed
+
+_LONGEST = 1024  # that the kernel takes
+
+
+class Pass(NamedTuple):
+    """A DFT of length `n`. The input is padded with zeros, and `keep` outputs are kept."""
+
+    dim: int
+    n: int
+    keep: int
+    inverse: bool
+    scale: float
+    real: bool = False  # only the real part of the output is kept
+    # Half a spectrum stands for the whole, so all but its ends count twice.
+    twice_in: bool = False
+    twice_out: bool = False
+
+    def adjoint(self, source: Layout) -> Pass:
+        """The pass that takes a gradient back to an input with this layout."""
+        back = source.shape[self.dim], not self.inverse, self.scale, not source.dtype.is_complex
+        return Pass(self.dim, self.n, *back, self.twice_out, self.twice_in)
+
+    def result(self, source: Layout) -> Layout:
+        """The layout of the output."""
+        shape = (*source.shape[: self.dim], self.keep, *source.shape[self.dim + 1 :])
+        dtype = source.dtype.to_real() if self.real else source.dtype.to_complex()
+        return contiguous(shape, dtype, CPU)
+
+
+@functools.cache
+def _library() -> Any:
+    """SciPy's FFT if there is one, as NumPy's is slower."""
+    try:
+        import scipy.fft
+    except ImportError:
+        return np.fft
+    return scipy.fft
+
+
+def _on_host(step: Pass, x: np.ndarray, out: np.ndarray) -> None:
+    library, n = _library(), step.n
+    options = {} if library is np.fft else {"workers": get_num_threads()}
+    x, out = np.moveaxis(x, step.dim, -1), np.moveaxis(out, step.dim, -1)
+    half, inside = n // 2 + 1, np.s_[..., 1 : (n + 1) // 2]
+    with np.errstate(all="ignore"):
+        if step.real and x.shape[-1] <= half:
+            x = x.copy() if step.inverse else x.conj()
+            if not step.twice_in:
+                x[inside] *= 0.5
+            y = library.irfft(x, n, norm="forward", **options)
+        elif x.dtype.kind == "f" and step.keep <= half:
+            y = library.rfft(x, n, **options)
+            y = y.conj() if step.inverse else y
+        elif step.inverse:
+            y = library.ifft(x, n, norm="forward", **options)
+        else:
+            y = library.fft(x, n, **options)
+        np.multiply((y.real if step.real else y)[..., : step.keep], step.scale, out=out)
+        if step.twice_out:
+            out[inside] *= 2
+
+
+@functools.cache
+def _roots(n: int, dtype: Any) -> Array:
+    """The `n` roots of unity, as floats. Those on the axes are exact."""
+    values = np.exp(-2j * np.pi * np.arange(n) / n).view(np.float64)
+    values = np.where(abs(values) < 1e-15, 0, values).astype(dtype.numpy)
+    storage = storage_on(values, values.ctypes.data, values.nbytes)
+    return array_at(storage, contiguous((1, 1, 2 * n), dtype, CPU), storage.address)
+
+
+def _by_kernel(step: Pass, source: Layout, target: Layout) -> Callable[[Array, Array], None]:
+    from ..._backend.cpu import stockham  # imports Numba
+
+    assert step.n <= stockham.LONGEST
+    floats, dim = source.dtype.to_real(), step.dim
+    outer, inner = math.prod(source.shape[:dim]), math.prod(source.shape[dim + 1 :])
+    if inner == 1:  # the lanes run along the dimensions before, and otherwise those after
+        outer, across = 1, outer
+    else:
+        across = inner
+    lanes = stockham.ROW // (2 * floats.itemsize)
+    # Threads share the groups. Where those are few, they are cut at whole vectors if they can be.
+    pieces = 1 if outer >= 16 else math.gcd(across, 16 * lanes) // lanes or 1
+    if pieces == 1 and outer == 1 and across >= 16 * lanes:
+        pieces = max(k for k in range(1, across // (8 * lanes) + 1)[:16] if across % k == 0)
+    count, batch = across // pieces, (outer, pieces)
+    frames, numbers = [], [step.n, count, lanes, int(step.inverse), float(step.scale)]
+    for layout, twice in (source, step.twice_in), (target, step.twice_out):
+        length, parts = layout.shape[dim], 1 + layout.dtype.is_complex
+        along, beside = inner * parts, (length if inner == 1 else 1) * parts
+        strides = (length * along, count * beside, beside, along, 1)
+        frames.append(strided((*batch, count, length, parts), strides, floats, CPU))
+        numbers += [length, parts, along, beside, (step.n - 1) // 2 * twice]
+    roots, cost = _roots(step.n, floats), 2 * count * step.n * (4 + math.log2(step.n))
+
+    def run(x: Array, y: Array) -> None:
+        reads = [array_at(x._storage, frames[0], x._pointer), roots]
+        writes = [array_at(y._storage, frames[1], y._pointer)]
+        run_routine(stockham.transform, batch, reads, writes, *numbers, cost=cost)
+
+    return run
+
+
+def _runner(step: Pass, source: Layout, target: Layout) -> Callable[[Array, Array], None]:
+    if not target.numel:
+        return lambda x, y: None
+    if source.numel and step.n <= _LONGEST and 30**10 % step.n == 0:
+        return _by_kernel(step, source, target)
+    function = functools.partial(_on_host, step)
+    return lambda x, y: call(function, [x], [y])
+
+
+class _Plan:
+    """Passes over a contiguous input with a given layout."""
+
+    def __init__(self, op: str, passes: tuple[Pass, ...], layout: Layout) -> None:
+        kind = "C2r" if passes[-1].real else "C2c" if layout.dtype.is_complex else "R2c"
+        self.label = Label(op, f"Fft{kind}Backward0")
+        self.runs: list[tuple[Callable[[Array, Array], None], Layout]] = []
+        self.adjoints: tuple[Pass, ...] = ()
+        for step in passes:
+            self.adjoints = (step.adjoint(layout), *self.adjoints)
+            source, layout = layout, step.result(layout)
+            self.runs.append((_runner(step, source, layout), layout))
+
+
+def transformed(input: Tensor, op: str, passes: tuple[Pass, ...]) -> Tensor:
+    """Apply one or more passes in turn to a CPU tensor that is no longer than they are."""
+    layout, result = input._layout, input
+    if not layout.contiguous:
+        layout = contiguous(layout.shape, layout.dtype, CPU)
+        result = computed(identity, layout, input)
+    key = (_Plan, op, passes, layout)
+    plan = plans.get(key) or remember(plans, key, _Plan(op, passes, layout))
+    for run, target in plan.runs:
+        source, result = result, empty(target)
+        run(source, result)
+    return record(plan.label, result, (input, transformed, op, plan.adjoints))
