@@ -349,6 +349,7 @@ def feature_dropout(input: Tensor, p: _float, train: _bool) -> Tensor:
     """`nn.functional.dropout` of whole channels."""
 def feature_dropout_(input: Tensor, p: _float, train: _bool) -> Tensor:
     """`nn.functional.dropout` of whole channels."""
+from nbgrad import fft as fft
 from nbgrad._ops.type_info import finfo as finfo
 def fix(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Round towards zero."""
@@ -484,6 +485,8 @@ def isposinf(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Whether each element is positive infinity."""
 def isreal(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Whether each element has no imaginary part."""
+def istft(input: Tensor, n_fft: _int, hop_length: _int | None = None, win_length: _int | None = None, window: Tensor | None = None, center: _bool = True, normalized: _bool = False, onesided: _bool | None = None, length: _int | None = None, return_complex: _bool = False) -> Tensor:
+    """Return the signal whose `stft` is nearest to `input`, cut or padded to `length`."""
 def kernel(function: Any = None, /, *, checkpoint: _bool = False, check_bounds: _bool = True) -> Any:
     """Differentiate a plain or `@njit` function of arrays as it is written, overwrites included.
 
@@ -799,6 +802,8 @@ def std(input: Tensor, dim: Dims = None, unbiased: _bool | None = None, keepdim:
     """Return the square root of `var`. Where it is 0, so is its gradient."""
 def std_mean(input: Tensor, dim: Dims = None, unbiased: _bool | None = None, keepdim: _bool = False, *, correction: _float | None = None) -> tuple[Tensor, Tensor]:
     """Return `std` and `mean`."""
+def stft(input: Tensor, n_fft: _int, hop_length: _int | None = None, win_length: _int | None = None, window: Tensor | None = None, center: _bool = True, pad_mode: str = 'reflect', normalized: _bool = False, onesided: _bool | None = None, return_complex: _bool | None = None, align_to_window: _bool | None = None) -> Tensor:
+    """Return the spectra of windowed frames of a signal, shaped `([batch,] frequency, frame)`."""
 strided: _layout
 def sub(input: Tensor | Number, other: Tensor | Number, *, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
     """`input - alpha * other`."""

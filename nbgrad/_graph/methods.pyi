@@ -645,6 +645,8 @@ class TensorMethods:
         """Whether each element is positive infinity."""
     def isreal(self) -> Tensor:
         """Whether each element has no imaginary part."""
+    def istft(self, n_fft: _int, hop_length: _int | None = None, win_length: _int | None = None, window: Tensor | None = None, center: _bool = True, normalized: _bool = False, onesided: _bool | None = None, length: _int | None = None, return_complex: _bool = False) -> Tensor:
+        """Return the signal whose `stft` is nearest to `input`, cut or padded to `length`."""
     def item(self) -> Any:
         """Return the only element as a Python number."""
     @property
@@ -1007,6 +1009,8 @@ class TensorMethods:
         """`squeeze`, in place."""
     def std(self, dim: Dims = None, unbiased: _bool | None = None, keepdim: _bool = False, *, correction: _float | None = None, out: Tensor | None = None) -> Tensor:
         """Return the square root of `var`. Where it is 0, so is its gradient."""
+    def stft(self, n_fft: _int, hop_length: _int | None = None, win_length: _int | None = None, window: Tensor | None = None, center: _bool = True, pad_mode: str = 'reflect', normalized: _bool = False, onesided: _bool | None = None, return_complex: _bool | None = None, align_to_window: _bool | None = None) -> Tensor:
+        """Return the spectra of windowed frames of a signal, shaped `([batch,] frequency, frame)`."""
     def storage_offset(self) -> _int:
         """Return how many elements into its storage the tensor begins."""
     def stride(self, dim: _int | None = None) -> Any:
