@@ -131,7 +131,7 @@ def test_in_place_loops_are_vectorised(name, other):
     x, y = symbol(0, nbgrad.float32), symbol(1, nbgrad.float32)
     value = OPS[name](x, y) if name in ("pow", "mul") else OPS[name](x) + y
     namespace = {"__name__": "kernel"}
-    exec(source.map_source(((x, source.UNIT), (y, other)), (value,), (0,)), namespace)
+    exec(source.loop_source(((x, source.UNIT), (y, other)), ((value, 0),)), namespace)
     kernel = numba.cfunc(namespace["SIGNATURE"], error_model="numpy")(namespace["kernel"])
     assert re.search(r"store <\d+ x float>", kernel.inspect_llvm())
 

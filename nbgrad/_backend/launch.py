@@ -18,9 +18,11 @@ from .._core.storage import Array, Region, array_at, storage_on
 from .._scalar import ops as _table  # noqa: F401  (the operators of expressions need it)
 from .._scalar.expr import Expr, symbol
 from .._scalar.op import cast
-from . import backend_for
+from . import backend_for, cpu
 from .cpu.routines import plan_routine
 from .loops import COUNTER, Input, Launch, Output
+from .tracing import Opaque, traceable, tracers, unseen
+from .tracing import untraceable as untraceable
 
 Operand = Array | int | float
 Finish = Callable[[Expr, Expr], Expr]
@@ -219,7 +221,7 @@ def run_routine(
     layouts, kinds = [x._layout for x in arrays], [type(x) for x in numbers]
     key = (function, batch, len(reads), *layouts, *kinds)
     launch = plans.get(key) or remember(
-        plans, key, plan_routine(function, layouts, kinds, batch, cost)
+        plans, key, plan_routine(function, layouts, len(reads), kinds, batch, cost)
     )
     launch(*[x._pointer for x in arrays], *numbers)
 
@@ -238,7 +240,8 @@ def prepare_jobs(
     The launch takes 0, the addresses, and numbers of these types.
     """
     whole = [x.restride((1, *x.shape), (0, *x.strides)) for x in (*reads, *writes)]
-    return plan_routine(function, [counter((jobs,), (1,))._layout, *whole], numbers, (jobs,), cost)
+    arrays = [counter((jobs,), (1,))._layout, *whole]
+    return plan_routine(function, arrays, 1 + len(reads), numbers, (jobs,), cost)
 
 
 def call(function: Callable[..., object], reads: Sequence[Array], writes: Sequence[Array]) -> None:
@@ -248,13 +251,18 @@ def call(function: Callable[..., object], reads: Sequence[Array], writes: Sequen
     it may use, and returns nothing; it keeps no view; and it depends on no other tensor. It may
     raise, to refuse the values.
     """
-    function(*[_view(each) for each in (*reads, *writes)])
+    arrays = [*reads, *writes]
+    if not tracers:
+        function(*map(_view, arrays))
+        return
+    layouts = [each._layout for each in arrays]
 
+    def launch(*pointers: int) -> None:
+        function(*map(cpu.read, layouts, pointers))
 
-def untraceable(reason: str) -> None:
-    """Say that what is happening cannot be replayed, so that a step under `jit` stays eager."""
-    if tracer := local.state.tracer:
-        tracer.give_up(reason)
+    name = getattr(function, "__name__", "host code")
+    description = Opaque(name, layouts, range(len(reads), len(arrays)), True)
+    traceable(description, launch)(*[each._pointer for each in arrays])
 
 
 def _view(array: Array) -> np.ndarray:
@@ -273,12 +281,20 @@ def read(array: Array) -> np.ndarray:
 
     A compiled step holds only while they stay the same, so compute with `call` instead.
     """
+    if tracers and (tracer := local.state.tracer):
+        tracer.reading(array)
+        return unseen(_view, array)  # type: ignore[no-any-return]
     return _view(array)
 
 
 def write(array: Array, values: Any) -> None:
     """Set the elements from host values that broadcast to the array."""
-    backend_for(array._layout.device).write(array._layout, array._pointer, values)
+    transfer = backend_for(array._layout.device).write
+    if tracers and (tracer := local.state.tracer):
+        unseen(transfer, array._layout, array._pointer, values)
+        tracer.wrote(array)
+    else:
+        transfer(array._layout, array._pointer, values)
 
 
 def gather(origin: int, region: Region, out: Array) -> None:

@@ -82,12 +82,17 @@ def _run(
 ) -> Backward:
     if audit.running:
         audit.running.starting_backward()
-    local.state.begin_graph()
+    state = local.state
+    state.begin_graph()
+    state.graph_passes += bool(create_graph)
     if create_graph and op == "backward":  # `.grad` will lead back to its own leaf
         stop_hiding()
-    kind = AnomalyBackward if local.state.anomaly else Backward
+    kind = AnomalyBackward if state.anomaly else Backward
     run = kind(op, create_graph if retain_graph is None else retain_graph, create_graph)
-    run.run(_seeds(op, outputs, grads), targets)
+    seeds = _seeds(op, outputs, grads)
+    if state.tracer:
+        state.tracer.differentiating([edge for edge, _ in seeds], targets)
+    run.run(seeds, targets)
     return run
 
 

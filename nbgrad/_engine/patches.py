@@ -116,7 +116,7 @@ def value_gradient(node: Write, buffer: Tensor) -> Tensor:
     """The gradient of what a write put in its region. It is a copy, as the buffer moves on."""
     grad = read_region(buffer, node.region, _READ)
     if node.region.index is not None and not node.accumulates:
-        if buffer._layout.device is CPU or audit.running:
+        if (buffer._layout.device is CPU and not local.state.tracer) or audit.running:
             alive = _survivors(node.region)
         else:
             alive = _survivors_by_kernels(node.region.index, buffer._layout)

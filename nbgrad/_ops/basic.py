@@ -115,6 +115,7 @@ def hosted(
         for target, value in zip(arrays[count:], [values] if single else values, strict=True):
             target[...] = value
 
+    fill.__name__ = op
     call(fill, inputs, results)
     return results
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._backend.launch import read
+from .._backend.tracing import afresh, untraceable
 from .._core import dtypes
 from .._core.devices import as_device
 from .._graph.tensor import Tensor, as_tensor_argument
@@ -35,6 +36,7 @@ class Generator:
         _generators.add(self)
 
     def _restart(self, seed: int, offset: int = 0) -> Generator:
+        untraceable("it seeds a random generator")
         with self._lock:
             self._seed, self._key, self._offset = seed, key_of(seed), offset % _PERIOD
         return self
@@ -45,6 +47,10 @@ class Generator:
             offset = self._offset
             self._offset = (offset + count) % _PERIOD
             return self._key, offset
+
+    def _release(self, count: int) -> None:
+        with self._lock:
+            self._offset = (self._offset - count) % _PERIOD
 
     def manual_seed(self, seed: int) -> Generator:
         """Restart from `seed`, and return this generator."""
@@ -65,6 +71,7 @@ class Generator:
 
     def get_state(self) -> Tensor:
         """Return the state, as a uint8 tensor."""
+        untraceable("it reads a random generator's state")
         with self._lock:
             words = np.array([self._seed, self._offset], _STATE)
         return from_host(words.view(np.uint8))
@@ -110,7 +117,9 @@ def reserve(generator: Generator | None, count: int) -> tuple[int, int]:
         generator = default_generator
     elif not isinstance(generator, Generator):
         raise TypeError(f"generator must be an nbgrad.Generator, not {type(generator).__name__}")
-    return generator._reserve(count)
+    if not count:
+        return 0, 0
+    return afresh(Generator._reserve, Generator._release, generator, count)  # type: ignore[no-any-return]
 
 
 @function

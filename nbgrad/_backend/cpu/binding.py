@@ -7,8 +7,9 @@ import ctypes
 import functools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from ..._core.state import local
 from ..loops import Launch, Loop, do_nothing
 from . import table as t
 from .compiler import address_of
@@ -17,7 +18,6 @@ from .threads import POOL_ADDRESS, pool
 # In additions of one float32. Handing a share of this size to a waiting thread just pays.
 WORK_PER_THREAD = 32768
 _METH_FASTCALL = 0x80
-_UNTILED = 2**62
 
 
 class Passing(NamedTuple):
@@ -32,9 +32,26 @@ class Passing(NamedTuple):
 PLAIN = Passing()
 
 
-def _runtime(name: str, arguments: int, result: str = "void") -> int:
+class Table(bytes):
+    """The words of a plan, and what a tracer is told of it."""
+
+    description: Any = None
+
+
+def _observe(table: Table, *values: Any) -> None:
+    if tracer := local.state.tracer:
+        tracer.launched(table.description, table, values)
+
+
+def observe_launches(enabled: bool) -> None:
+    """Have every launch ask for its thread's tracer first, or stop that."""
+    pool[t.OBSERVER] = id(_observe) * enabled
+
+
+def compiled_function(module: str, name: str, arguments: int, result: str = "void") -> int:
+    """The address of a function of words, from a module of this package."""
     return address_of(
-        f"from {__package__}.runtime import {name} as kernel, types\n"
+        f"from {__package__}.{module} import {name} as kernel, types\n"
         f"SIGNATURE = types.{result}(*[types.int64] * {arguments})"
     )
 
@@ -70,7 +87,7 @@ def _tile(loop: Loop, passings: Sequence[Passing]) -> tuple[int, int]:
     """Columns and rows such that the stages of all operands fit together."""
     staged = [each.staged_itemsize for each in passings if each.staged_itemsize]
     if not staged:
-        return _UNTILED, _UNTILED
+        return t.UNTILED, t.UNTILED
     elements = (t.STAGE_BYTES - 64 * len(staged)) // sum(staged)
     elements = min(1 << (elements.bit_length() - 1), 4096)
     columns = min(loop.sizes[0], max(elements // min(loop.sizes[1], 32), 1))
@@ -90,6 +107,7 @@ def bind(
     cost: float,
     split: int | None = None,
     parts: int = t.PER_THREAD,
+    description: object = None,
 ) -> Launch:
     """The launch of the kernel in `source`.
 
@@ -103,12 +121,13 @@ def bind(
     if parts == t.PER_THREAD and (most_threads < 2 or split is None):
         parts = t.SERIAL if most_threads < 64 else 1  # a long loop lets go of the GIL
     header = [0] * t.HEADER
-    header[t.KERNEL], header[t.DRIVE] = address_of(source), _runtime("drive", 4)
+    header[t.KERNEL], header[t.DRIVE] = address_of(source), compiled_function("runtime", "drive", 4)
+    header[t.POOL] = POOL_ADDRESS
     if parts != t.SERIAL:
-        pool[t.WORKER] = _runtime("work", 1)
-        header[t.SHARE], header[t.POOL] = _runtime("share", 3), POOL_ADDRESS
+        pool[t.WORKER] = compiled_function("runtime", "work", 1)
+        header[t.SHARE] = compiled_function("runtime", "share", 3)
     if any(each.staged_itemsize for each in passings):
-        header[t.COPY_TILE] = _runtime("copy_tile", 9)
+        header[t.COPY_TILE] = compiled_function("runtime", "copy_tile", 9)
     header[t.OPERANDS], header[t.NDIM] = len(passings), len(loop.sizes)
     header[t.FLOAT_MASK] = sum(each.is_float << k for k, each in enumerate(passings))
     header[t.SPLIT], header[t.PARTS], header[t.MOST_THREADS] = split or 0, parts, most_threads
@@ -116,4 +135,13 @@ def bind(
     words = array.array("q", header + loop.sizes)
     for passing, steps in zip(passings, loop.steps, strict=True):
         words.extend([passing.staged_itemsize, passing.access, passing.part_step, *steps])
-    return builtin_from(_runtime("launch", 3, "int64"), words.tobytes())
+    table = Table(words)
+    table.description = description
+    return builtin_from(compiled_function("runtime", "launch", 3, "int64"), table)
+
+
+def bind_directly(source: str, operands: int) -> Table:
+    """The table of a kernel without a loop, which only a script can run."""
+    header = [0] * t.HEADER
+    header[t.KERNEL], header[t.OPERANDS], header[t.PARTS] = address_of(source), operands, t.DIRECT
+    return Table(array.array("q", header))

@@ -25,6 +25,7 @@ from ..loops import (
     make_loop,
     transposed,
 )
+from ..tracing import Opaque, traceable
 from . import source
 from .binding import PLAIN, bind
 from .memory import allocate, read
@@ -132,10 +133,10 @@ def _plan_blas(blas: Blas, a: Layout, b: Layout, out: Layout, accumulate: bool) 
     batch = out.shape[:-2]
     steps = [x.broadcast_to(batch + x.shape[-2:]).byte_strides[:-2] for x in (a, b, out)]
     loop = make_loop(batch, [(0,) * len(batch), *steps], list(reversed(range(len(batch)))))
-    kernel = bind(_kernel_source(dtype, blas.bits), loop, [PLAIN] * 4, cost)
-    launch: Any = functools.partial(kernel, words.buffer_info()[0])
-    launch.words = words  # which the kernel reads by address
-    return launch  # type: ignore[no-any-return]
+    description = Opaque("matmul", (int, a, b, out), [3], accumulate, keeps=words)
+    text = _kernel_source(dtype, blas.bits)
+    kernel = bind(text, loop, [PLAIN] * 4, cost, description=description)
+    return functools.partial(kernel, words.buffer_info()[0])
 
 
 def _plan_numpy(a: Layout, b: Layout, out: Layout, accumulate: bool) -> Launch:
@@ -147,7 +148,7 @@ def _plan_numpy(a: Layout, b: Layout, out: Layout, accumulate: bool) -> Launch:
             else:
                 np.matmul(read(a, left), read(b, right), out=target)
 
-    return launch
+    return traceable(Opaque("matmul", (a, b, out), [2], accumulate), launch)
 
 
 def _plan_packed(a: Layout, b: Layout, out: Layout, accumulate: bool) -> Launch:

@@ -22,7 +22,9 @@ from typing import Any
 from .. import cache
 
 _HERE = Path(__file__).parent
-_CALLEES = ["compiler.py", "intrinsics.py", "runtime.py", "table.py", "trig_limit.py", "maths/*.py"]
+_CALLEES = (
+    "compiler.py intrinsics.py replay.py runtime.py table.py trig_limit.py maths/*.py".split()
+)
 _HARMLESS_SETTINGS = {"NUMBA_NUM_THREADS", "NUMBA_CACHE_DIR", "NUMBA_ENABLE_CUDASIM"}
 _REPORTING = ("numba_", "NRT_")
 

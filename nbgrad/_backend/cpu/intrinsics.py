@@ -155,6 +155,47 @@ def jitable(module: str, name: str) -> Callable[..., Any]:
     return function
 
 
+class _AccessGroup(ir.MDValue):
+    def descr(self, buffer: list[str]) -> None:
+        buffer.append("distinct !{}\n")
+
+
+def _hint(builder: Any, *hint: Any) -> None:
+    """Put a hint on the jump back to a loop's start, which Numba has yet to emit."""
+    module = builder.module
+    hints = [*getattr(builder.branch, "hints", ()), module.add_metadata(list(hint))]
+
+    def jump_back(target: Any) -> Any:
+        del builder.branch
+        loop = ir.MDValue(module, [], name=str(len(module.metadata)))
+        loop.operands = (loop, *hints)
+        jump = builder.branch(target)
+        jump.set_metadata("llvm.loop", loop)
+        return jump
+
+    jump_back.hints = hints  # type: ignore[attr-defined]
+    builder.branch = jump_back
+
+
+@intrinsic
+def independent(typing: Any) -> Any:
+    """At the end of a function's last loop, promise that no pass touches what another writes.
+
+    LLVM would test each pair of pointers, and give up on vectors if there are more than a few.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        group = _AccessGroup(builder.module, [], name=str(len(builder.module.metadata)))
+        for block in builder.function.blocks:
+            for each in block.instructions:
+                if isinstance(each, ir.LoadInstr | ir.StoreInstr):
+                    each.set_metadata("llvm.access.group", group)
+        _hint(builder, "llvm.loop.parallel_accesses", group)
+        return context.get_dummy_value()
+
+    return types.none(), emit
+
+
 @intrinsic(prefer_literal=True)
 def interleave(typing: Any, count: Any) -> Any:
     """As the last statement of a loop, ask LLVM to work on `count` vectors in each pass.
@@ -166,19 +207,7 @@ def interleave(typing: Any, count: Any) -> Any:
         return None
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        module = builder.module
-
-        def jump_back(target: Any) -> Any:  # the hint goes on a jump that Numba has yet to emit
-            del builder.branch
-            hint = ["llvm.loop.interleave.count", ir.IntType(32)(count.literal_value)]
-            hint = module.add_metadata(hint)
-            loop = ir.MDValue(module, [], name=str(len(module.metadata)))
-            loop.operands = (loop, hint)
-            jump = builder.branch(target)
-            jump.set_metadata("llvm.loop", loop)
-            return jump
-
-        builder.branch = jump_back
+        _hint(builder, "llvm.loop.interleave.count", ir.IntType(32)(count.literal_value))
         return context.get_dummy_value()
 
     return types.none(count), emit

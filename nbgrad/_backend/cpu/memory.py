@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from ..._core.devices import CPU
 from ..._core.layout import Layout
 from ..._core.storage import Storage
+from ..tracing import note_allocation, tracers
 
 SMALL = 4096
 POOL_CAP = 2**30  # bytes of idle blocks
@@ -100,6 +102,8 @@ def allocate(nbytes: int) -> Storage:
     storage.nbytes = nbytes
     storage.version = storage.unseen = 0
     storage.log = storage.guard = None
+    if tracers:
+        note_allocation(storage, CPU)
     return storage
 
 

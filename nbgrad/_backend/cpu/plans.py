@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..._core import dtypes
 from ..._core.devices import CPU
 from ..._core.layout import Layout, Shape, row_major
 from ..._scalar.expr import Expr, symbol
 from ..._scalar.op import cast
-from ..accumulators import accumulator
+from ..accumulators import Total, in_stages
 from ..loops import (
     COUNTER,
     Input,
@@ -19,11 +19,13 @@ from ..loops import (
     Loop,
     Output,
     check_devices,
+    do_nothing,
     make_loop,
     memory_order,
     operands_of,
     steps_of,
 )
+from ..tracing import Map, Reduce, describe_move, traceable
 from . import source
 from . import table as t
 from .binding import PLAIN, WORK_PER_THREAD, Passing, bind, widest
@@ -54,60 +56,95 @@ def _pair_with_columns(loop: Loop, passings: Sequence[Passing]) -> None:
             return
 
 
-def plan_map(inputs: Sequence[Input], outputs: Sequence[Output]) -> Launch:
-    """A launch that takes the inputs' values, then the addresses of outputs that are not inputs."""
-    operands, targets, first = operands_of(inputs, outputs, CPU)
-    steps = [steps_of(each.layout, first.shape) for each in operands]
-    loop = make_loop(first.shape, steps, memory_order(first.shape, first.byte_strides))
-    hows, passings = zip(
-        *(
-            _classify(each, loop, k, t.READ * (k < len(inputs)) | t.WRITE * (k in targets))
-            for k, each in enumerate(operands)
+class Fused(NamedTuple):
+    """One loop, and what its totals need. Each of those has `room` for a copy per slice."""
+
+    launch: Launch
+    source: str
+    rooms: list[int]
+    clears: list[Launch]  # each takes the address of its totals, before the loop
+    merges: list[Launch | None]  # each takes that of the second copy and of the first, after it
+
+
+def copy_size(total: Total) -> int:
+    """The bytes from one copy of some totals to the next."""
+    return (total.layout.nbytes + 127) & -128
+
+
+def plan_loop(
+    inputs: Sequence[Input],
+    outputs: Sequence[Output],
+    totals: Sequence[Total],
+    shape: Shape,
+    order: Sequence[int],
+    description: object = None,
+) -> Fused:
+    """A launch that takes the inputs, the outputs that are not inputs, and then the totals."""
+    operands, targets = list(inputs), []
+    if outputs:
+        operands, targets, _ = operands_of(inputs, outputs, CPU)
+    first = len(operands)
+    layouts = [each.layout for each in (*operands, *totals)]
+    loop = make_loop(shape, [steps_of(layout, shape) for layout in layouts], order)
+    classes = [
+        _classify(each, loop, k, t.READ * (k < len(inputs)) | t.WRITE * (k in targets))
+        for k, each in enumerate(operands)
+    ]
+    passings = [passing for _, passing in classes]
+    if not totals:
+        _pair_with_columns(loop, passings)
+    text = source.loop_source(
+        tuple((each.symbol, how) for each, (how, _) in zip(inputs, classes, strict=False)),
+        tuple((value, k) for (value, _), k in zip(outputs, targets, strict=True)),
+        tuple(
+            (each.value, k, each.reducer, each.start, loop.steps[k][0] == 0)
+            for k, each in enumerate(totals, first)
         ),
-        strict=True,
     )
-    _pair_with_columns(loop, passings)
-    values = tuple(value for value, _ in outputs)
-    reads = tuple((each.symbol, how) for each, how in zip(inputs, hows, strict=False))
-    if not first.numel:
-        return bind("", loop, passings, 0)
-    text = source.map_source(reads, values, tuple(targets))
-    return bind(text, loop, passings, source.cost_of(values), widest(loop, range(len(loop.sizes))))
+    cost = source.cost_of([each.value for each in (*outputs, *totals)])
+    split, parts = _sharing(loop, loop.steps[first:], cost)
+    rooms, clears, merges = [], [], []
+    for each, steps in zip(totals, loop.steps[first:], strict=True):
+        copies = 1 if parts < 2 or steps[split] else parts
+        size, itemsize = copy_size(each), each.layout.dtype.itemsize
+        passings.append(Passing(part_step=size * (copies > 1)))
+        rooms.append(copies * size)
+        whole = each.layout.restride([copies * size // itemsize], [1])
+        clears.append(plan_map([], [Output(each.start, whole)]))
+        merges.append(_plan_merge(each, size, copies) if copies > 1 else None)
+    sharing = (None, t.PER_THREAD) if parts == t.SERIAL else (split, parts)
+    launch = bind(text, loop, passings, cost, *sharing, description)
+    return Fused(launch, text, rooms, clears, merges)
 
 
-def _plan_totals(
-    reducer: str, inputs: Sequence[Input], value: Expr, start: Expr, shape: Shape, kept: Shape
-) -> tuple[Launch, Layout, int]:
-    """A launch that combines into totals; their layout; and how many copies of them it fills."""
-    steps = [steps_of(each.layout, shape) for each in inputs]
-    arrays = [s for s, each in zip(steps, inputs, strict=True) if each.layout]
-    order = memory_order(shape, max(arrays, key=lambda s: sum(map(bool, s))))
-    surviving = [dim for dim in reversed(order) if kept[dim] != 1]
-    packed = dict(zip(surviving, row_major([kept[dim] for dim in surviving]), strict=True))
-    strides = tuple(packed.get(dim, 0) for dim in range(len(shape)))
-    totals = Layout(kept, strides, value.dtype, CPU)
-    loop = make_loop(shape, [*steps, totals.byte_strides], order)
-    hows, passings = zip(*(_classify(each, loop, k) for k, each in enumerate(inputs)), strict=True)
-    reads = tuple((each.symbol, how) for each, how in zip(inputs, hows, strict=True))
-    text = source.reduce_source(reducer, reads, value, start, loop.steps[-1][0] == 0)
-
-    cost, dims = source.cost_of([value]), range(len(loop.sizes))
-    free = [dim for dim in dims if loop.steps[-1][dim]]
+def _sharing(loop: Loop, totals: Sequence[Sequence[int]], cost: float) -> tuple[int, int]:
+    """The dimension that threads share, and in how many slices."""
+    dims = range(len(loop.sizes))
+    free = [dim for dim in dims if all(steps[dim] for steps in totals)]
     # A share of the totals must be wide enough that threads do not write the same cache lines.
-    if any(loop.sizes[dim] >= (1024 if dim == 0 else 16) for dim in free):
-        return bind(text, loop, [*passings, PLAIN], cost, widest(loop, free)), totals, 1
+    if not totals or any(loop.sizes[dim] >= (1024 if dim == 0 else 16) for dim in free):
+        return widest(loop, free), t.PER_THREAD
     # Otherwise slices of the input get totals of their own. Their number depends on the shape
     # alone, so the result does not depend on the number of threads.
     split = widest(loop, [dim for dim in dims if dim not in free] or dims)
-    parts = min(int(math.prod(shape) * cost) // WORK_PER_THREAD, loop.sizes[split], 64)
-    if parts < 2:
-        return bind(text, loop, [*passings, PLAIN], cost), totals, 1
-    own = Passing(part_step=_padded(totals))
-    return bind(text, loop, [*passings, own], cost, split, parts), totals, parts
+    parts = min(int(math.prod(loop.sizes) * cost) // WORK_PER_THREAD, loop.sizes[split], 64)
+    return split, parts if parts > 1 else t.SERIAL
 
 
-def _padded(totals: Layout) -> int:
-    return (totals.nbytes + 127) & -128
+def _plan_merge(total: Total, size: int, copies: int) -> Launch:
+    x, itemsize = symbol("total", total.value.dtype), total.value.dtype.itemsize
+    loop = Loop([total.layout.numel, copies - 1], [[itemsize, size], [itemsize, 0]])
+    text = source.loop_source(((x, source.UNIT),), (), ((x, 1, total.reducer, total.start, False),))
+    return bind(text, loop, [PLAIN, PLAIN], 1)
+
+
+def plan_map(inputs: Sequence[Input], outputs: Sequence[Output]) -> Launch:
+    """A launch that takes the inputs' values, then the addresses of outputs that are not inputs."""
+    _, _, first = operands_of(inputs, outputs, CPU)
+    if not first.numel:
+        return do_nothing
+    order = memory_order(first.shape, first.byte_strides)
+    return plan_loop(inputs, outputs, (), first.shape, order, Map(inputs, outputs)).launch
 
 
 def plan_reduce(
@@ -120,35 +157,20 @@ def plan_reduce(
 ) -> Launch:
     """A launch that takes the inputs' values, the address of `out`, and `finish`'s parameter."""
     check_devices(CPU, out, *(each.layout for each in inputs))
-    out.broadcast_to(shape)
-    kept = (1,) * (len(shape) - out.ndim) + out.shape
-    term, start, decode = accumulator(reducer, value)
-    accumulate, totals, parts = _plan_totals(reducer, inputs, term, start, shape, kept)
-    total, parameter = symbol("total", term.dtype), symbol("parameter", dtypes.float64)
-    size = _padded(totals)
-    stride = size // term.dtype.itemsize
-    clear = plan_map([], [Output(start, totals.restride([parts * stride], [1]))])
-    result = finish(decode(total), parameter) if finish else decode(total)
-    target = out.restride(kept, (0,) * (len(kept) - out.ndim) + out.strides)
-    store = plan_map(
-        [Input(total, totals), Input(parameter, None)], [Output(cast(result, out.dtype), target)]
-    )
-    merge = None
-    if parts > 1:
-        itemsize = term.dtype.itemsize
-        loop = Loop([totals.numel, parts - 1], [[itemsize, size], [itemsize, 0]])
-        text = source.reduce_source(reducer, ((total, source.UNIT),), total, start, False)
-        merge = bind(text, loop, [PLAIN, PLAIN], 1)
+    description = Reduce(reducer, inputs, value, shape, out, finish)
+    total, order, last = in_stages(description)
+    accumulate, _, (room,), (clear,), (merge,) = plan_loop(inputs, (), [total], shape, order)
+    store, size = plan_map(last.inputs, last.outputs), copy_size(total)
 
     def launch(*values: Any) -> None:
-        scratch = allocate(parts * size)
+        scratch = allocate(room)
         clear(scratch.address)
         accumulate(*values[:-2], scratch.address)
         if merge:
             merge(scratch.address + size, scratch.address)
         store(scratch.address, values[-1], values[-2])
 
-    return launch
+    return traceable(description, launch)
 
 
 def plan_move(kind: str, region: Layout, index: Layout | None, dense: Layout) -> Launch:
@@ -161,4 +183,5 @@ def plan_move(kind: str, region: Layout, index: Layout | None, dense: Layout) ->
     text = source.move_source(kind, region.dtype, index is not None, whole_rows)
     # A scatter stays on one thread, so that the last value for an element wins.
     split = widest(loop, range(len(loop.sizes))) if kind == "gather" else None
-    return bind(text, loop, [PLAIN] * 3, 1 if whole_rows else 4, split)
+    description = describe_move(kind, region, index, dense)
+    return bind(text, loop, [PLAIN] * 3, 1 if whole_rows else 4, split, description=description)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from ..._core.devices import CPU
 from ..._core.layout import Layout
 from ..loops import COUNTER, Launch, check_devices, make_loop, steps_of
+from ..tracing import Opaque
 from . import source
 from .binding import PLAIN, Passing, bind, widest
 
@@ -14,6 +15,7 @@ from .binding import PLAIN, Passing, bind, widest
 def plan_routine(
     function: Callable[..., None],
     arrays: Sequence[Layout],
+    reads: int,
     numbers: Sequence[type],
     batch: Sequence[int],
     cost: float,
@@ -39,4 +41,6 @@ def plan_routine(
     ]
     passings = [PLAIN] * len(arrays) + [Passing(is_float=kind is float) for kind in numbers]
     split = widest(loop, range(len(loop.sizes)))
-    return bind(source.wrap(body, [definition]), loop, passings, cost, split)
+    description = Opaque(function.__name__, [*arrays, *numbers], range(reads, len(arrays)), True)
+    text = source.wrap(body, [definition])
+    return bind(text, loop, passings, cost, split, description=description)

@@ -17,25 +17,28 @@ from .intrinsics import call, compare_and_swap, pointer, poll, reinterpret, stac
 
 SPINS = 20_000  # about half a millisecond, which outlasts the Python between two ops
 FRAME_WORDS, STAGE_WORDS = 2 + 3 * t.MAX_OPERANDS, t.STAGE_BYTES // 8
-MAX_OPERANDS, MAX_DIMS = t.MAX_OPERANDS, t.MAX_DIMS
+MAX_OPERANDS, MAX_DIMS, CALL_WORDS = t.MAX_OPERANDS, t.MAX_DIMS, t.MAX_OPERANDS + 1
 word = types.int64
 
 
-def _python(name: str, result: Any, *arguments: Any) -> Any:
+def external(name: str, result: Any, *arguments: Any) -> Any:
+    """A C function of Python or of the C library."""
     return types.ExternalFunction(name, result(*arguments))
 
 
-bytes_address = _python("PyBytes_AsString", word, word)
-as_integer = _python("PyLong_AsLongLong", word, word)
-as_float = _python("PyFloat_AsDouble", types.float64, word)
-error_occurred = _python("PyErr_Occurred", word)
-new_bool = _python("PyBool_FromLong", word, word)
-release_gil = _python("PyEval_SaveThread", word)
-take_gil = _python("PyEval_RestoreThread", types.void, word)
-start_thread = _python("PyThread_start_new_thread", word, word, word)
-new_lock = _python("PyThread_allocate_lock", word)
-acquire = _python("PyThread_acquire_lock", types.int32, word, types.int32)
-release = _python("PyThread_release_lock", types.void, word)
+bytes_address = external("PyBytes_AsString", word, word)
+as_integer = external("PyLong_AsLongLong", word, word)
+as_float = external("PyFloat_AsDouble", types.float64, word)
+error_occurred = external("PyErr_Occurred", word)
+new_bool = external("PyBool_FromLong", word, word)
+call_object = external("PyObject_VectorcallDict", word, word, word, word, word)
+drop_reference = external("Py_DecRef", types.void, word)
+release_gil = external("PyEval_SaveThread", word)
+take_gil = external("PyEval_RestoreThread", types.void, word)
+start_thread = external("PyThread_start_new_thread", word, word, word)
+new_lock = external("PyThread_allocate_lock", word)
+acquire = external("PyThread_acquire_lock", types.int32, word, types.int32)
+release = external("PyThread_release_lock", types.void, word)
 
 helper = register_jitable(error_model="numpy")
 
@@ -76,6 +79,14 @@ def drive(table_address: int, values_address: int, part: int, parts: int) -> Non
     records, record = t.HEADER + ndim, t.FIELDS + ndim
     frame_address = stack(FRAME_WORDS)
     frame, at = pointer(frame_address, np.int64), pointer(stack(MAX_OPERANDS), np.int64)
+    if parts == 1 and ndim == 2 and table[t.COLUMNS] == t.UNTILED:  # the kernel covers it all
+        frame[0], frame[1] = table[t.HEADER], table[t.HEADER + 1]
+        for k in range(operands):
+            steps = records + k * record + t.FIELDS
+            frame[2 + 3 * k], frame[3 + 3 * k] = values[k], table[steps + 1]
+            frame[4 + 3 * k] = table[steps]
+        call(table[t.KERNEL], (frame_address,))
+        return
     sizes, counts = pointer(stack(MAX_DIMS), np.int64), pointer(stack(MAX_DIMS), np.int64)
     for dim in range(ndim):
         sizes[dim], counts[dim] = table[t.HEADER + dim], 0
@@ -231,6 +242,16 @@ def launch(table_bytes: int, arguments: int, count: int) -> int:
             values[k] = as_integer(argument)
     if error_occurred():
         return 0
+    if observer := pointer(table[t.POOL], np.int64)[t.OBSERVER]:
+        passed_address = stack(CALL_WORDS)
+        passed = pointer(passed_address, np.int64)
+        passed[0] = table_bytes
+        for k in range(table[t.OPERANDS]):
+            passed[k + 1] = objects[k]
+        answer = call_object(observer, passed_address, table[t.OPERANDS] + 1, 0)
+        if not answer:
+            return 0
+        drop_reference(answer)
     if table[t.PARTS] == t.SERIAL:
         call(table[t.DRIVE], (table_address, values_address, 0, 1))
     else:

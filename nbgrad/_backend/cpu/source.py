@@ -20,6 +20,7 @@ from .trig_limit import TRIG_LIMIT
 UNIT, ZERO, NUMBER, COUNT = "unit", "zero", "number", "count"
 
 BLOCK = 2048  # elements per partial sum, and per check for huge angles
+_TESTED_POINTERS = 3  # up to this many, LLVM's own test for overlap is cheap
 _TRIPS = 32  # a guess at how often a loop inside an element's formula goes round
 
 _VECTORISED = {"exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "tanh", "sigmoid", "pow"}
@@ -63,10 +64,17 @@ def row_start(operand: int) -> str:
     return f"frame[{2 + 3 * operand}] + row * frame[{3 + 3 * operand}]"
 
 
-def _pointer(operand: int, like: Expr) -> str:
+def _element(like: Expr) -> str:
     # A bool is a byte in memory, and foreign memory may hold any nonzero byte for True.
-    element = "np.uint8" if like.kind == "b" else numpy_type(like)
-    return f"pointer({row_start(operand)}, {element})"
+    return "np.uint8" if like.kind == "b" else numpy_type(like)
+
+
+def _pointer(operand: int, like: Expr) -> str:
+    return f"pointer({row_start(operand)}, {_element(like)})"
+
+
+def _number(word: str, like: Expr) -> str:
+    return f"{numpy_type(like)}({f'reinterpret({word}, np.float64)' if like.kind == 'f' else word})"
 
 
 class _Kernel:
@@ -80,10 +88,8 @@ class _Kernel:
         self.once, self.per_row, self.loads = ["n = frame[0]"], [], []
         self.names = {symbol: f"x{k}" for k, (symbol, _) in enumerate(inputs)}
         for k, (symbol, how) in enumerate(inputs):
-            word, element = f"frame[{2 + 3 * k}]", numpy_type(symbol)
             if how == NUMBER:
-                number = f"reinterpret({word}, np.float64)" if symbol.kind == "f" else word
-                self.once.append(f"x{k} = {element}({number})")
+                self.once.append(f"x{k} = {_number(f'frame[{2 + 3 * k}]', symbol)}")
             elif how == COUNT:
                 self.per_row.append(f"p{k}, step{k} = {row_start(k)}, frame[{4 + 3 * k}]")
                 self.loads.append(f"x{k} = p{k} + i * step{k}")
@@ -119,8 +125,12 @@ class _Kernel:
         lines, results = self.printer.assign(values, self.names)
         ends = [use.format(result) for use, result in zip(uses, results, strict=True)]
         polynomials = sum("maths." in line for line in lines)
-        if polynomials and not self.wide_angles:  # several at once would run out of registers
+        if (
+            0 < polynomials <= 4 and not self.wide_angles
+        ):  # several at once would run out of registers
             ends.append(f"interleave({4 if polynomials == 1 else 2})")
+        if len(self.per_row) > _TESTED_POINTERS and not self.wide_angles:
+            ends.append("independent()")
         return [f"for i in range({span}):", *indent([*self.loads, *lines, *ends])]
 
     def source(
@@ -150,22 +160,6 @@ class _Kernel:
         return wrap(body, [*self.definitions, *self.printer.constants])
 
 
-@functools.lru_cache(4096)
-def map_source(
-    inputs: tuple[tuple[Expr, str], ...], values: tuple[Expr, ...], targets: tuple[int, ...]
-) -> str:
-    """A kernel that stores each value in the operand at its target, which may be an input.
-
-    An operand that is read and written has one pointer, or LLVM's overlap test would fail.
-    """
-    kernel = _Kernel(inputs, values)
-    for value, k in zip(values, targets, strict=True):
-        if k >= len(inputs):
-            kernel.per_row.append(f"p{k} = {_pointer(k, value)}")
-    stored = ["np.uint8({})" if value.kind == "b" else "{}" for value in values]
-    return kernel.source([f"p{k}[i] = {each}" for k, each in zip(targets, stored, strict=True)])
-
-
 def _combine(reducer: str, value: Expr, a: str, b: str) -> str:
     if reducer in ("max", "min"):
         return f"select({a} {'>' if reducer == 'max' else '<'} {b}, {a}, {b})"
@@ -174,20 +168,48 @@ def _combine(reducer: str, value: Expr, a: str, b: str) -> str:
     return f"{a} {'+' if reducer == 'sum' else '*'} {b}"
 
 
+def _stored(value: Expr) -> str:
+    return "np.uint8({})" if value.kind == "b" else "{}"
+
+
 @functools.lru_cache(4096)
-def reduce_source(
-    reducer: str, inputs: tuple[tuple[Expr, str], ...], value: Expr, start: Expr, along_row: bool
+def loop_source(
+    inputs: tuple[tuple[Expr, str], ...],
+    stores: tuple[tuple[Expr, int], ...],
+    totals: tuple[tuple[Expr, int, str, Expr, bool], ...] = (),
 ) -> str:
-    """A kernel that combines `value` into the totals, its last operand."""
-    kernel = _Kernel(inputs, [value])
-    kernel.per_row.append(f"totals = {_pointer(len(inputs), value)}")
-    if not along_row:
-        return kernel.source(["totals[i] = " + _combine(reducer, value, "totals[i]", "{0}")])
-    return kernel.source(
-        ["total = " + _combine(reducer, value, "total", "{0}")],
-        [f"total = {kernel.printer.constant(start)}"],
-        ["totals[0] = " + _combine(reducer, value, "totals[0]", "total")],
-    )
+    """A kernel that stores values in operands, which may be inputs, and combines others into them.
+
+    A total has a value, an operand, a reducer, a start, and whether a row has just one total.
+    An operand that is read and written has one pointer, or LLVM's overlap test would fail.
+    """
+    kernel = _Kernel(inputs, [value for value, *_ in (*stores, *totals)])
+    for value, k, *_ in (*stores, *totals):
+        if k >= len(inputs):
+            kernel.per_row.append(f"p{k} = {_pointer(k, value)}")
+    uses, before, after = [f"p{k}[i] = {_stored(value)}" for value, k in stores], [], []
+    for value, k, reducer, start, along_row in totals:
+        total = f"total{k}" if along_row else f"p{k}[i]"
+        uses.append(f"{total} = {_combine(reducer, value, total, '{0}')}")
+        if along_row:
+            before.append(f"{total} = {kernel.printer.constant(start)}")
+            after.append(f"p{k}[0] = {_combine(reducer, value, f'p{k}[0]', total)}")
+    return kernel.source(uses, before, after)
+
+
+def scalar_source(inputs: Sequence[tuple[Expr, str]], stores: Sequence[tuple[Expr, int]]) -> str:
+    """`loop_source` for single elements, with a frame of one word for each operand."""
+    kernel = _Kernel([], [])
+    kernel.wide_angles = True
+    names, loads = {symbol: f"x{k}" for k, (symbol, _) in enumerate(inputs)}, []
+    for k, (symbol, how) in enumerate(inputs):
+        word = f"frame[{k}]"
+        held = f"pointer({word}, {_element(symbol)})[0]{' != 0' * (symbol.kind == 'b')}"
+        loads.append(f"x{k} = {held if how == UNIT else _number(word, symbol)}")
+    lines, results = kernel.printer.assign([value for value, _ in stores], names)
+    for (value, k), result in zip(stores, results, strict=True):
+        lines.append(f"pointer(frame[{k}], {_element(value)})[0] = {_stored(value).format(result)}")
+    return wrap(loads + lines, [*kernel.definitions, *kernel.printer.constants])
 
 
 def move_source(kind: str, dtype: dtypes.dtype, indexed: bool, whole_rows: bool) -> str:

@@ -13,7 +13,9 @@ STAGE_BYTES = 32768
 # A plan's table: this header, the sizes, and then one record per operand.
 KERNEL, DRIVE, SHARE, COPY_TILE, POOL = range(5)  # addresses
 OPERANDS, FLOAT_MASK, NDIM, SPLIT, PARTS, MOST_THREADS, COLUMNS, ROWS, HEADER = range(5, 14)
-SERIAL, PER_THREAD = 0, -1  # values of PARTS, which is otherwise a fixed count
+# Values of PARTS, which is otherwise a fixed count. A DIRECT kernel's frame is just the values.
+SERIAL, PER_THREAD, DIRECT = 0, -1, -2
+UNTILED = 2**62  # as COLUMNS and ROWS
 # An operand's record: these fields, and then its steps.
 STAGED_ITEMSIZE, ACCESS, PART_STEP, FIELDS = range(4)
 READ, WRITE = 1, 2
@@ -21,6 +23,10 @@ READ, WRITE = 1, 2
 # The thread pool: a header, and then one record per worker, each on its own cache lines.
 MAX_THREADS = 256
 RECORD = 16
-THREADS, STARTED, BUSY, WORKER = range(4)
+THREADS, STARTED, BUSY, WORKER, OBSERVER = range(5)
 STATE, ASLEEP, LOCK, JOB_TABLE, JOB_VALUES, JOB_FIRST, JOB_LAST, JOB_PARTS = range(8)
 IDLE, POSTED, RUNNING = range(3)
+
+# A script's header. Each row of its words is the address of a table and then the operands' values.
+WORDS, BASES, FORMER, SIZES, USES, STARTS, OUTSIDE, BASE_COUNT = range(8)
+FINISHED, CLASHED = -1, -2

@@ -1,0 +1,104 @@
+"""How a tracer learns of each launch, and what each launch says of itself."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .._core.layout import Layout, Shape
+from .._core.state import local
+from .._scalar.expr import Expr
+from .loops import Input, Launch, Output
+
+tracers: list[Any] = []  # of all threads. Testing it is quicker than asking this thread's state.
+
+
+@dataclass(eq=False)
+class Map:
+    """The arguments of `plan_map`."""
+
+    inputs: Sequence[Input]
+    outputs: Sequence[Output]
+
+
+@dataclass(eq=False)
+class Reduce:
+    """The arguments of `plan_reduce`."""
+
+    reducer: str
+    inputs: Sequence[Input]
+    value: Expr
+    shape: Shape
+    out: Layout
+    finish: Callable[[Expr, Expr], Expr] | None
+
+
+@dataclass(eq=False)
+class Opaque:
+    """A launch that can only be repeated as it is. Each operand has a layout or a number type.
+
+    It sets the operands at `writes`, and reads their old values only if it `updates`. An operand
+    that is `indexed` may be touched anywhere in its storage.
+    """
+
+    name: str
+    operands: Sequence[Layout | type]
+    writes: Sequence[int]
+    updates: bool = False
+    indexed: int | None = None
+    keeps: object = None  # what a number among the operands points to
+
+
+def describe_move(kind: str, region: Layout, index: Layout | None, dense: Layout) -> Opaque:
+    """What a launch from `plan_move` does."""
+    scatters = kind != "gather"
+    operands = (region, index or int, dense)
+    return Opaque(kind, operands, [0 if scatters else 2], scatters, None if index is None else 0)
+
+
+def traceable(description: Map | Reduce | Opaque, launch: Launch) -> Launch:
+    """A launch written in Python, as a tracer sees it: whole, and not by its parts."""
+
+    def traced(*values: Any) -> None:
+        if tracers and (tracer := local.state.tracer):
+            tracer.launched(description, launch, values)
+            unseen(launch, *values)
+        else:
+            launch(*values)
+
+    return traced
+
+
+def unseen(function: Callable[..., Any], *args: Any) -> Any:
+    """Call a function, out of sight of this thread's tracer."""
+    state = local.state
+    tracer, state.tracer = state.tracer, None
+    try:
+        return function(*args)
+    finally:
+        state.tracer = tracer
+
+
+def note_allocation(storage: Any, place: Any) -> None:
+    """Allocators call this while any thread is tracing."""
+    if tracer := local.state.tracer:
+        tracer.allocated(storage, place)
+
+
+def untraceable(reason: str) -> None:
+    """Say that what is happening cannot be replayed, so that a step under `jit` stays eager."""
+    if tracers and (tracer := local.state.tracer):
+        tracer.give_up(reason)
+
+
+def afresh(function: Callable[..., Any], undo: Callable[..., object], *args: Any) -> Any:
+    """`function(*args)`, which a compiled step calls again before each run.
+
+    It returns a tuple. Its ints and floats may differ from run to run, and must go to launches
+    untouched; its other items must stay equal. Of a dict among `args`, only `function` may use
+    the plain values. `undo(*args)` takes back what it changed.
+    """
+    if tracers and (tracer := local.state.tracer):
+        return tracer.afresh(function, undo, args)
+    return function(*args)
