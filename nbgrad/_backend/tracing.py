@@ -86,6 +86,12 @@ def note_allocation(storage: Any, place: Any) -> None:
         tracer.allocated(storage, place)
 
 
+def note_offset(array: Any) -> None:
+    """Say that where an array lies in its storage matters to what happens next."""
+    if tracers and (tracer := local.state.tracer):
+        tracer.placed.append(array._pointer)
+
+
 def untraceable(reason: str) -> None:
     """Say that what is happening cannot be replayed, so that a step under `jit` stays eager."""
     if tracers and (tracer := local.state.tracer):

@@ -6,6 +6,7 @@ writes, the values that earlier saves need are copied first.
 
 from __future__ import annotations
 
+from .._backend.tracing import untraceable
 from .._core.storage import Array, Storage, region_of, storage_on
 from . import audit
 from .log import guard_of
@@ -44,6 +45,7 @@ class Loan:
     """Lets NumPy read an array's memory. Every array made from it keeps this object alive."""
 
     def __init__(self, array: Array, read_only: bool = True) -> None:
+        untraceable("it hands a tensor's memory to other code")
         layout = array._layout
         self.storage = owner_of(array._storage)
         self.__array_interface__ = {

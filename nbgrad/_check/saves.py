@@ -12,7 +12,7 @@ from .._core import dtypes
 from .._core.devices import CPU
 from .._core.layout import Layout
 from .._core.sites import Site, user_site
-from .._core.state import RAISE, State
+from .._core.state import RAISE, State, local
 from .._core.storage import Array, Region, Storage, region_of
 from .._scalar.expr import Expr, native
 from .._scalar.ops.parts import imag, real
@@ -92,9 +92,10 @@ def same_bytes(a: Array, b: Array) -> bool:
 def _snapshot(array: Array) -> Array:
     """A copy of memory that other code can write to. Saves of unchanged values share one."""
     layout = array._layout
-    key = (layout, array._pointer)
+    tracer = local.state.tracer  # under which nothing but a launch writes, so versions tell
+    key = (layout, array._pointer, tracer and (tracer, array._storage, tracer.writes_to(array)))
     snapshot = _snapshots.get(key)
-    if snapshot is None or not same_bytes(snapshot, array):
+    if snapshot is None or not (tracer or same_bytes(snapshot, array)):
         copy = copy_of(array._pointer, Region(layout.unexpanded(), 0))
         snapshot = _snapshots[key] = _Snapshot()
         snapshot._storage, snapshot._pointer = copy._storage, copy._pointer

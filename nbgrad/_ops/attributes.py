@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from .._backend.tracing import note_offset, untraceable
 from .._core import devices, dtypes
 from .._core.layout import Size, wrap_dim
 from .._graph.tensor import Tensor
@@ -64,6 +65,7 @@ def nbytes(self: Tensor) -> int:
 @attribute()
 def _version(self: Tensor) -> int:
     """The number of writes to this tensor, its views and its `detach()`."""
+    untraceable("it reads a tensor's version")
     return self._storage.version - self._storage.unseen
 
 
@@ -104,12 +106,14 @@ def __len__(self: Tensor) -> int:
 @method
 def storage_offset(self: Tensor) -> int:
     """Return how many elements into its storage the tensor begins."""
+    note_offset(self)
     return (self._pointer - self._storage.address) // self._layout.dtype.itemsize
 
 
 @method
 def data_ptr(self: Tensor) -> int:
     """Return the address of the first element. The checker cannot see writes made through it."""
+    untraceable("it takes a tensor's address")
     return self._pointer
 
 

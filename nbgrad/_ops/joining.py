@@ -7,16 +7,13 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from .._backend import backend_for
-from .._backend.loops import Input, Output
+from .._backend.launch import identity, prepare_map
 from .._core import dtypes
 from .._core.layout import Layout, contiguous, wrap_dim
 from .._core.state import local, plans, remember
 from .._graph.history import edge_of, make_view
 from .._graph.nodes import Edges, Label, Node, Run, new_node
 from .._graph.tensor import Tensor, empty
-from .._scalar.expr import symbol
-from .._scalar.op import cast
 from . import strides
 from .basic import cast_to
 from .fills import deliver
@@ -48,13 +45,7 @@ def _part(whole: Layout, source: Layout, dim: int, start: int) -> tuple[Layout, 
 
 def _copier(source: Layout, target: Layout) -> Callable[[int, int], None]:
     key = (_copier, source, target)
-    if key in plans:
-        return plans[key]
-    value = symbol(0, source.dtype)
-    output = Output(cast(value, target.dtype), target)
-    return remember(
-        plans, key, backend_for(target.device).plan_map([Input(value, source)], [output])
-    )
+    return plans.get(key) or remember(plans, key, prepare_map(identity, [source], target))
 
 
 def _joined(sources: tuple[Layout, ...], shape: list[int], dim: int, lengths: list[int]) -> Join:

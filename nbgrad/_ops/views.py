@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._backend.tracing import note_offset
 from .._check.elements import cells, unit_of
 from .._core import dtypes
 from .._core.layout import Layout, Shape, as_shape, broadcast_shape, contiguous, strided, wrap_dim
@@ -382,7 +383,10 @@ def as_strided(
     """Return a view of the storage with any sizes, strides and offset that fit inside it."""
     storage = as_tensor_argument(input, "as_strided")._storage
     size, stride = as_shape(size), as_shape(stride)
-    start = input.storage_offset() if storage_offset is None else operator.index(storage_offset)
+    start = (input._pointer - storage.address) // input._layout.dtype.itemsize
+    if storage_offset is not None:
+        note_offset(input)
+        start = operator.index(storage_offset)
     if len(size) != len(stride) or min((start, *stride)) < 0:
         raise RuntimeError("as_strided needs one stride per size, and none of them negative")
     layout = input._layout.restride(size, stride)

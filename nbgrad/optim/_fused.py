@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from types import MappingProxyType
 from typing import Any
 
+from .._backend.tracing import afresh
 from .._graph.tensor import Tensor
+from .._ops.basic import filled
+from .._ops.fills import update
 from .._scalar.expr import Expr
 from .._scalar.op import cast
 from .._scalar.ops import parts
@@ -13,6 +17,7 @@ from ..autograd.grad_mode import enable_grad, no_grad
 from .optimizer import Optimizer
 
 Kernel = Callable[..., tuple[Expr, ...]]
+NO_STATE: Any = MappingProxyType({})
 
 
 def kernel_of(rule: Callable[..., Sequence[Expr]], tensors: int) -> Kernel:
@@ -58,10 +63,11 @@ def check_fit(op: str, param: Tensor, values: Sequence[Tensor]) -> None:
 
 
 class FusedOptimizer(Optimizer):
-    """An optimizer whose subclasses define `_update_group`."""
+    """An optimizer whose subclasses define `_recipe`."""
 
     _state_tensors: tuple[str, ...]  # the state that has the shape of its parameter
     _non_negative: tuple[str, ...]
+    _counts_steps = False  # in the "step" of each parameter's state
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update the parameters that have a gradient. `closure` recomputes and returns the loss."""
@@ -74,8 +80,54 @@ class FusedOptimizer(Optimizer):
                 self._update_group(group)
         return loss
 
-    def _update_group(self, group: dict[str, Any]) -> None:
+    def _recipe(self, group: dict[str, Any], state: dict[str, Any]) -> tuple[Any, ...]:
+        """A kernel, the names of the state that it updates, and then the floats that it takes.
+
+        The kernel takes the gradient, the parameter and that state first. "step" counts this step
+        already, and missing state is about to be made. Only this method may read the group's
+        settings: a compiled step calls it again, and so follows a scheduler.
+        """
         raise NotImplementedError
+
+    def _initial(self, name: str, group: dict[str, Any]) -> float:
+        """The value that a piece of state starts from."""
+        return 0
+
+    def _advance(self, group: dict[str, Any], state: dict[str, Any]) -> tuple[Any, ...]:
+        if not self._counts_steps:
+            return self._recipe(group, state)
+        step = int(state.get("step", 0)) + 1
+        recipe = self._recipe(group, state | {"step": step})
+        state["step"] = step
+        return recipe
+
+    def _retreat(self, group: dict[str, Any], state: dict[str, Any]) -> None:
+        if self._counts_steps:
+            state["step"] -= 1
+
+    def _update_group(self, group: dict[str, Any]) -> None:
+        op, kind = f"{type(self).__name__}.step", type(self)
+        for param in group["params"]:
+            leaf = param._leaf
+            if leaf is None or (grad := leaf.grad) is None:
+                continue
+            state = self.state[param] if self._counts_steps else self.state.get(param, NO_STATE)
+            kernel, names, *numbers = afresh(kind._advance, kind._retreat, self, group, state)
+            try:
+                held = [state.get(name) for name in names]
+                if is_new := any(each is None for each in held):
+                    layout = param._layout.compact()
+                    held = [
+                        filled(layout, self._initial(name, group)) if each is None else each
+                        for name, each in zip(names, held, strict=True)
+                    ]
+                check_fit(op, param, (grad, *held))
+                update(op, kernel, (grad, param, *held, *numbers), param, *held)
+            except BaseException:
+                self._retreat(group, state)
+                raise
+            if is_new:
+                self.state[param].update(zip(names, held, strict=True))
 
     def _check_settings(self, group: dict[str, Any]) -> None:
         for name in self._non_negative:

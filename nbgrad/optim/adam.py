@@ -8,12 +8,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._graph.tensor import Tensor
-from .._ops.basic import filled
-from .._ops.fills import update
 from .._scalar.expr import Expr
 from .._scalar.ops.arithmetic import maximum
 from .._scalar.ops.exponential import sqrt
-from ._fused import FusedOptimizer, Kernel, check_fit, kernel_of
+from ._fused import FusedOptimizer, Kernel, kernel_of
 from .optimizer import Params
 
 __all__ = ["Adam", "AdamW"]
@@ -47,6 +45,7 @@ class Adam(FusedOptimizer):
 
     _state_tensors = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")
     _non_negative = ("lr", "eps", "weight_decay")
+    _counts_steps = True
 
     def __init__(
         self,
@@ -96,30 +95,21 @@ class Adam(FusedOptimizer):
             state["step"] = int(state["step"])  # PyTorch keeps it in a tensor
         return state
 
-    def _update_group(self, group: dict[str, Any]) -> None:
-        lr, eps, decay = float(group["lr"]), float(group["eps"]), float(group["weight_decay"])
+    def _recipe(self, group: dict[str, Any], state: dict[str, Any]) -> tuple[Any, ...]:
+        lr, decay, step = float(group["lr"]), float(group["weight_decay"]), state["step"]
         beta1, beta2 = map(float, group["betas"])
         amsgrad, decoupled = bool(group["amsgrad"]), group["decoupled_weight_decay"]
-        kernel = _kernel(amsgrad, decay != 0, decoupled, group["maximize"])
-        numbers = (1 - beta1, 1 - beta2, beta2, eps, decay * lr if decoupled else decay)
-        names = self._state_tensors[: 2 + amsgrad]
-        op = f"{type(self).__name__}.step"
-        for param in group["params"]:
-            leaf = param._leaf
-            if leaf is None or (grad := leaf.grad) is None:
-                continue
-            state = self.state[param]
-            if names[-1] not in state:
-                state.setdefault("step", 0)
-                for name in names:
-                    state.setdefault(name, filled(param._layout.compact(), 0))
-            moments = [state[name] for name in names]
-            check_fit(op, param, (grad, *moments))
-            step = int(state["step"]) + 1
-            step_size, unbias = lr / (1 - beta1**step), 1 / math.sqrt(1 - beta2**step)
-            inputs = (grad, param, *moments, step_size, unbias, *numbers)
-            update(op, kernel, inputs, param, *moments)
-            state["step"] = step
+        return (
+            _kernel(amsgrad, decay != 0, decoupled, group["maximize"]),
+            self._state_tensors[: 2 + amsgrad],
+            lr / (1 - beta1**step),
+            1 / math.sqrt(1 - beta2**step),
+            1 - beta1,
+            1 - beta2,
+            beta2,
+            float(group["eps"]),
+            decay * lr if decoupled else decay,
+        )
 
 
 class AdamW(Adam):

@@ -7,10 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._graph.tensor import Tensor
-from .._ops.basic import filled
-from .._ops.fills import update
 from .._scalar.expr import Expr
-from ._fused import FusedOptimizer, Kernel, check_fit, kernel_of
+from ._fused import FusedOptimizer, Kernel, kernel_of
 from .optimizer import Params
 
 __all__ = ["SGD"]
@@ -72,23 +70,12 @@ class SGD(FusedOptimizer):
         if group["nesterov"] and (group["momentum"] <= 0 or group["dampening"] != 0):
             raise ValueError("Nesterov momentum requires a momentum and zero dampening")
 
-    def _update_group(self, group: dict[str, Any]) -> None:
+    def _recipe(self, group: dict[str, Any], state: dict[str, Any]) -> tuple[Any, ...]:
         lr, decay = float(group["lr"]), float(group["weight_decay"])
-        momentum, damped = float(group["momentum"]), 1.0 - float(group["dampening"])
+        momentum = float(group["momentum"])
         kernel = _kernel(momentum != 0, decay != 0, group["nesterov"], group["maximize"])
-        for param in group["params"]:
-            leaf = param._leaf
-            if leaf is None or (grad := leaf.grad) is None:
-                continue
-            if not momentum:
-                check_fit("SGD.step", param, (grad,))
-                update("SGD.step", kernel, (grad, param, lr, decay), param)
-                continue
-            state = self.state[param]
-            velocity, taken = state.get("momentum_buffer"), damped
-            if velocity is None:  # the first gradient is taken whole, by the same kernel
-                velocity, taken = filled(param._layout.compact(), 0), 1.0
-            check_fit("SGD.step", param, (grad, velocity))
-            inputs = (grad, param, velocity, lr, decay, momentum, taken)
-            update("SGD.step", kernel, inputs, param, velocity)
-            state["momentum_buffer"] = velocity
+        if not momentum:
+            return kernel, (), lr, decay
+        is_first = state.get("momentum_buffer") is None  # the first gradient is taken whole
+        taken = 1.0 if is_first else 1.0 - float(group["dampening"])
+        return kernel, self._state_tensors, lr, decay, momentum, taken

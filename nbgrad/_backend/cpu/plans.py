@@ -6,11 +6,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from ..._core import dtypes
 from ..._core.devices import CPU
-from ..._core.layout import Layout, Shape, row_major
+from ..._core.layout import Layout, Shape
 from ..._scalar.expr import Expr, symbol
-from ..._scalar.op import cast
 from ..accumulators import Total, in_stages
 from ..loops import (
     COUNTER,

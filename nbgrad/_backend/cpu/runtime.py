@@ -228,6 +228,19 @@ def share(table_address: int, values: int, parts: int) -> None:
         compare_and_swap(pool, t.BUSY, 1, 0)
 
 
+@helper
+def tell(observer: int, table_bytes: int, objects: Any, count: int) -> bool:
+    """Call a Python function with a launch's table and arguments, and say whether it returned."""
+    passed_address = stack(CALL_WORDS)
+    passed = pointer(passed_address, np.int64)
+    passed[0] = table_bytes
+    for k in range(count):
+        passed[k + 1] = objects[k]
+    answer = call_object(observer, passed_address, count + 1, 0)
+    drop_reference(answer)
+    return answer != 0
+
+
 def launch(table_bytes: int, arguments: int, count: int) -> int:
     """A Python built-in (METH_FASTCALL) whose `self` is a table, called with operands' values."""
     table_address = bytes_address(table_bytes)
@@ -242,16 +255,9 @@ def launch(table_bytes: int, arguments: int, count: int) -> int:
             values[k] = as_integer(argument)
     if error_occurred():
         return 0
-    if observer := pointer(table[t.POOL], np.int64)[t.OBSERVER]:
-        passed_address = stack(CALL_WORDS)
-        passed = pointer(passed_address, np.int64)
-        passed[0] = table_bytes
-        for k in range(table[t.OPERANDS]):
-            passed[k + 1] = objects[k]
-        answer = call_object(observer, passed_address, table[t.OPERANDS] + 1, 0)
-        if not answer:
-            return 0
-        drop_reference(answer)
+    observer = pointer(table[t.POOL], np.int64)[t.OBSERVER]
+    if observer != 0 and not tell(observer, table_bytes, objects, table[t.OPERANDS]):
+        return 0
     if table[t.PARTS] == t.SERIAL:
         call(table[t.DRIVE], (table_address, values_address, 0, 1))
     else:

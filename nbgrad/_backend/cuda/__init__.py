@@ -1,9 +1,33 @@
 """The CUDA backend. It is imported when a CUDA tensor is first made."""
 
-from .matmul import plan_matmul
+from typing import Any
+
+from ..._core.layout import Layout
+from ..loops import Launch
+from ..tracing import Map, Opaque, Reduce, describe_move, traceable
+from . import matmul, plans, scatter
 from .memory import allocate
-from .plans import plan_map, plan_reduce
-from .scatter import plan_move
 from .transfer import read, write
 
 __all__ = ["allocate", "plan_map", "plan_matmul", "plan_move", "plan_reduce", "read", "write"]
+
+
+def plan_map(*args: Any) -> Launch:
+    """See the CPU's."""
+    return traceable(Map(*args), plans.plan_map(*args))
+
+
+def plan_reduce(*args: Any) -> Launch:
+    """See the CPU's."""
+    return traceable(Reduce(*args), plans.plan_reduce(*args))
+
+
+def plan_move(*args: Any) -> Launch:
+    """See the CPU's."""
+    return traceable(describe_move(*args), scatter.plan_move(*args))
+
+
+def plan_matmul(a: Layout, b: Layout, out: Layout, accumulate: bool) -> Launch:
+    """See the CPU's."""
+    description = Opaque("matmul", (a, b, out), [2], accumulate)
+    return traceable(description, matmul.plan_matmul(a, b, out, accumulate))

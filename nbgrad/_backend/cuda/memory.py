@@ -9,8 +9,10 @@ from __future__ import annotations
 import gc
 from typing import Any
 
+from ..._core.devices import CUDA
 from ..._core.errors import OutOfMemoryError
 from ..._core.storage import Storage, storage_on
+from ..tracing import note_allocation, tracers
 from .driver import runtime
 
 _SMALLEST = 512
@@ -86,4 +88,7 @@ def allocate(nbytes: int) -> Storage:
     """A storage of unset bytes."""
     step = max(1 << nbytes.bit_length() >> 4, _SMALLEST)  # eight sizes to each doubling
     block = pool.take((max(nbytes, 1) + step - 1) & -step)
-    return storage_on(_Lease(block), block[1], nbytes)
+    storage = storage_on(_Lease(block), block[1], nbytes)
+    if tracers:
+        note_allocation(storage, CUDA)
+    return storage
