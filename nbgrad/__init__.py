@@ -22,6 +22,7 @@ from .autograd.grad_mode import (
     no_grad,
     set_grad_enabled,
 )
+from .serialization import load, save
 
 __version__ = "0.1.0"
 

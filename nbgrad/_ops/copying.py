@@ -22,7 +22,7 @@ from .interop import dtype_of
 from .publish import method
 
 
-def _attributes(tensor: Tensor) -> dict[str, Any]:
+def attributes_of(tensor: Tensor) -> dict[str, Any]:
     """What the user has set on a tensor."""
     return {name: value for name, value in vars(tensor).items() if name != "_leaf"}
 
@@ -39,13 +39,13 @@ def rebuild(
 @method
 def __reduce__(self: Tensor) -> tuple[Any, ...]:
     parts = type(self), read(self).copy(), self._layout.compact().strides, requires_grad(self)
-    return rebuild, (*parts, self._layout.device.type), _attributes(self) or None
+    return rebuild, (*parts, self._layout.device.type), attributes_of(self) or None
 
 
 @method
 def __copy__(self: Tensor) -> Tensor:
     result = requires_grad_(recast(type(self), detached(self)), requires_grad(self))
-    vars(result).update(_attributes(self))
+    vars(result).update(attributes_of(self))
     return result
 
 
@@ -69,5 +69,5 @@ def __deepcopy__(self: Tensor, memo: dict[Any, Any]) -> Tensor:
     result = memo[id(self)] = requires_grad_(recast(type(self), twin), requires_grad(self))
     if self._leaf is not None and self._leaf.grad is not None:
         result.grad = copy.deepcopy(self._leaf.grad, memo)
-    vars(result).update(copy.deepcopy(_attributes(self), memo))
+    vars(result).update(copy.deepcopy(attributes_of(self), memo))
     return result

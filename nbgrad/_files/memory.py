@@ -1,0 +1,133 @@
+"""From the bytes of a file to tensors: element types, devices, and views that stay in bounds."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .. import cuda
+from .._backend.launch import read, write
+from .._core import dtypes
+from .._core.devices import CPU, as_device, device
+from .._core.layout import Layout, Shape, contiguous, strided
+from .._graph.tensor import Tensor, empty, tensor_at
+from .._ops.storages import UntypedStorage
+from ..nn.parameter import Parameter
+from . import FileFormatError
+from .limits import count, counts, shown
+from .streams import Source, bytes_of
+
+# Each element type by its name in safetensors: how it is stored, and the dtype that it loads as.
+ELEMENTS = {
+    "BOOL": ("u1", dtypes.bool),
+    "U8": ("u1", dtypes.uint8),
+    "I8": ("i1", dtypes.int8),
+    "I16": ("i2", dtypes.int16),
+    "I32": ("i4", dtypes.int32),
+    "I64": ("i8", dtypes.int64),
+    "F32": ("f4", dtypes.float32),
+    "F64": ("f8", dtypes.float64),
+    "C64": ("c8", dtypes.complex64),
+    "C128": ("c16", dtypes.complex128),  # only in PyTorch's files
+    "F16": ("f2", dtypes.float32),
+    "BF16": ("u2", dtypes.float32),
+    "U16": ("u2", dtypes.int32),
+    "U32": ("u4", dtypes.int64),
+    "U64": ("u8", dtypes.int64),
+}
+
+
+def itemsize(code: str) -> int:
+    """The bytes that one element takes in a file."""
+    return int(ELEMENTS[code][0][1:])
+
+
+def fill(target: Tensor, source: Source, code: str, byte_order: str = "<") -> None:
+    """Read the elements of a new tensor, which the file has in row-major order."""
+    layout, stored = target._layout, np.dtype(byte_order + ELEMENTS[code][0])
+    if stored == layout.dtype.numpy and layout.device is CPU and layout.contiguous:
+        source.fill(bytes_of(read(target)))
+        return
+    values = np.empty(layout.numel, stored)
+    source.fill(bytes_of(values))
+    if code == "BF16":  # the upper half of a float32
+        values = (values.astype(np.uint32) << 16).view(np.float32)
+    elif code == "U64" and values.max(initial=0) >= 2**63:
+        raise FileFormatError("a uint64 tensor has a value that int64 cannot hold")
+    with np.errstate(invalid="ignore"):  # a signalling NaN
+        write(target, values.astype(layout.dtype.numpy, copy=False).reshape(layout.shape))
+
+
+def layout_of(shape: Shape, strides: Shape | None, dtype: dtypes.dtype, place: device) -> Layout:
+    """A layout that a file asks for. No strides mean row-major order."""
+    try:
+        if strides is None:
+            return contiguous(shape, dtype, place)
+        return strided(shape, strides, dtype, place)
+    except RuntimeError as error:
+        raise FileFormatError(f"a tensor is too large: {error}") from None
+
+
+def view_of(block: Tensor, dtype: dtypes.dtype, shape: Any, strides: Any, offset: Any) -> Tensor:
+    """A tensor that begins `offset` of its own elements into the memory of `block`."""
+    shape, strides = counts(shape, "a tensor's shape"), counts(strides, "a tensor's strides")
+    if len(shape) != len(strides):
+        raise FileFormatError(f"a tensor has the shape {list(shape)} but {len(strides)} strides")
+    layout = layout_of(shape, strides, dtype, block._layout.device)
+    start = count(offset, "a tensor's offset") * dtype.itemsize * bool(layout.numel)
+    if start + layout.nbytes > block._layout.nbytes:
+        raise FileFormatError(
+            f"a tensor of shape {list(shape)}, strides {list(strides)} and offset {offset} passes "
+            f"the end of its storage of {block._layout.nbytes} bytes"
+        )
+    return tensor_at(block._storage, layout, block._pointer + start)
+
+
+def as_leaf(tensor: Tensor, requires_grad: Any, parameter: bool = False) -> Tensor:
+    """A loaded tensor, as the kind of leaf that it was."""
+    if requires_grad and not tensor._layout.dtype.differentiable:
+        raise FileFormatError(f"a tensor of dtype {tensor.dtype} cannot require grad")
+    if parameter:
+        return Parameter(tensor, bool(requires_grad))
+    return tensor.requires_grad_(bool(requires_grad))
+
+
+class Placer:
+    """Allocates where `map_location` says. `failure` is an error that is no fault of the file."""
+
+    def __init__(self, map_location: Any) -> None:
+        named = isinstance(map_location, str | device)
+        self.choice = as_device(map_location) if named else map_location
+        if not (named or self.choice is None or callable(self.choice)):
+            if not isinstance(self.choice, Mapping):
+                raise TypeError("map_location must be a device, a string, a dict or a function")
+        self.failure: Exception | None = None
+
+    def allocate(self, layout: Layout, location: str) -> Tensor:
+        """A tensor of unset elements, for one that was saved on the device named `location`."""
+        try:
+            return empty(layout.on(self._device(layout, location)))
+        except Exception as error:
+            self.failure = error
+            raise
+
+    def _device(self, layout: Layout, location: str) -> device:
+        chosen = self.choice
+        if isinstance(chosen, Mapping):
+            chosen = chosen.get(location)
+        elif callable(chosen):
+            storage = chosen(UntypedStorage._of(empty(layout)), location)
+            chosen = None if storage is None else storage.device
+        if chosen is None and location not in ("cpu", "cuda", "cuda:0"):
+            raise FileFormatError(
+                f"it has tensors on the device {shown.repr(location)}: pass map_location='cpu'"
+            )
+        place = as_device(location if chosen is None else chosen)
+        if place is not CPU and not cuda.is_available():
+            raise RuntimeError(
+                "Attempting to deserialize object on a CUDA device, but cuda.is_available() is "
+                "False. Pass map_location='cpu' to load()."
+            )
+        return place
