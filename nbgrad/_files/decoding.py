@@ -96,6 +96,7 @@ class _Decoder:
             return node
         if isinstance(node, dict) and len(node) != 1:
             raise FileFormatError(f"a value has {len(node)} tags")
+        body: Any
         ((tag, body),) = node.items() if isinstance(node, dict) else [("list", node)]
         match tag:
             case "same":
