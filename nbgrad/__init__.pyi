@@ -35,6 +35,8 @@ LongTensor: Any
 ShortTensor: Any
 from nbgrad._core.layout import Size as Size
 from nbgrad._graph.tensor import Tensor as Tensor
+from nbgrad._ops.storages import TypedStorage as TypedStorage
+from nbgrad._ops.storages import UntypedStorage as UntypedStorage
 def abs(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The absolute value."""
 def abs_(self: Tensor) -> Tensor:
@@ -519,6 +521,13 @@ def lgamma_(self: Tensor) -> Tensor:
     """`lgamma`, in place. The logarithm of the absolute value of the gamma function."""
 def linspace(start: Any, end: Any, steps: _int, *, out: Tensor | None = None, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
     """Return `steps` evenly spaced values from `start` to `end`, both included."""
+def load(f: Any, map_location: Any = None, pickle_module: Any = None, *, weights_only: _bool | None = None, mmap: _bool | None = None, **pickle_load_args: Any) -> Any:
+    """Read a file from `save`, from safetensors or from `torch.save`, whatever its name.
+
+    It never runs code from the file, even with `weights_only=False`, and it always reads the
+    tensors into memory. float16 and bfloat16 become float32. `map_location` is a device, a dict
+    between names of devices, or a function of a storage and such a name.
+    """
 def log(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The natural logarithm."""
 def log10(input: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -720,6 +729,12 @@ def rsqrt_(self: Tensor) -> Tensor:
     """`rsqrt`, in place. `1 / sqrt(input)`."""
 def rsub(input: Tensor | Number, other: Tensor | Number, *, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
     """`other - alpha * input`."""
+def save(obj: object, f: Any, pickle_module: Any = None, pickle_protocol: _int = 2, _use_new_zipfile_serialization: _bool = True) -> None:
+    """Write tensors and plain data, nested in any way, to a path or a binary file.
+
+    A path gets the whole new file or keeps the old one. The file is valid safetensors and holds no
+    pickle, so the last three arguments are ignored.
+    """
 def scalar_tensor(s: dtypes.Number, *, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
     """Return a 0-d tensor, of the default dtype unless another is given."""
 def scatter(self: Tensor, dim: _int, index: Tensor, src: Tensor | Number | None = None, *, value: Number | None = None, reduce: str | None = None) -> Tensor:
@@ -734,6 +749,7 @@ def selu(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`elu`, scaled to keep the mean and variance of activations."""
 def selu_(self: Tensor) -> Tensor:
     """`selu`, in place. `elu`, scaled to keep the mean and variance of activations."""
+from nbgrad import serialization as serialization
 def set_default_device(device: Any) -> None:
     """Choose the device of new tensors that are given none, in all threads. None is the CPU."""
 def set_default_dtype(d: _dtype | type) -> None:

@@ -24,6 +24,8 @@ from nbgrad._ops.options import layout as _layout
 from nbgrad._ops.options import memory_format
 from nbgrad._ops.pieces import Sections
 from nbgrad._ops.sorting import Sorted
+from nbgrad._ops.storages import TypedStorage
+from nbgrad._ops.storages import UntypedStorage
 from types import EllipsisType
 from typing import Any
 
@@ -1011,6 +1013,8 @@ class TensorMethods:
         """Return the square root of `var`. Where it is 0, so is its gradient."""
     def stft(self, n_fft: _int, hop_length: _int | None = None, win_length: _int | None = None, window: Tensor | None = None, center: _bool = True, pad_mode: str = 'reflect', normalized: _bool = False, onesided: _bool | None = None, return_complex: _bool | None = None, align_to_window: _bool | None = None) -> Tensor:
         """Return the spectra of windowed frames of a signal, shaped `([batch,] frequency, frame)`."""
+    def storage(self) -> TypedStorage:
+        """Return `untyped_storage()`, counted in elements of this tensor's dtype."""
     def storage_offset(self) -> _int:
         """Return how many elements into its storage the tensor begins."""
     def stride(self, dim: _int | None = None) -> Any:
@@ -1097,6 +1101,8 @@ class TensorMethods:
         """Return a view with a new dimension of size 1 at `dim`."""
     def unsqueeze_(self, dim: _int) -> Tensor:
         """`unsqueeze`, in place."""
+    def untyped_storage(self) -> UntypedStorage:
+        """Return all the bytes that this tensor and its views lie in."""
     def var(self, dim: Dims = None, unbiased: _bool | None = None, keepdim: _bool = False, *, correction: _float | None = None, out: Tensor | None = None) -> Tensor:
         """Return the variance over `dim`. It divides by the count less `correction`, 1 by default."""
     def view(self, *shape: Any, size: Any = None, dtype: dtypes.dtype | None = None) -> Tensor:
