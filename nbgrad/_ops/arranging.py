@@ -168,6 +168,13 @@ def _padded(input: Tensor, dim: int, before: int, after: int, mode: str, value: 
         ]
         low, high = (filled(contiguous(s, layout.dtype, layout.device), value) for s in shapes)
         return cat([low, kept, high], dim)
+    if mode == "circular" and min(before, after) < 0:  # what is removed does not come round
+        kept = _padded(input, dim, min(before, 0), min(after, 0), "constant", 0)
+        return (
+            _padded(kept, dim, max(before, 0), max(after, 0), mode, 0)
+            if max(before, after) > 0
+            else kept
+        )
     if not size or (mode != "replicate" and max(before, after) > size - (mode == "reflect")):
         raise RuntimeError(f"pad(): cannot {mode}-pad a size of {size} by {before} and {after}")
     index = arange(-before, size + after, device=layout.device)

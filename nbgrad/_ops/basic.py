@@ -120,6 +120,13 @@ def hosted(
     return results
 
 
+def check_values(op: str, check: Callable[..., None], *inputs: Array) -> None:
+    """Run `check`, which may raise, on the inputs as NumPy arrays. A compiled step repeats it."""
+    for each in inputs:
+        require_cpu(op, each._layout, "call it on CPU tensors")
+    call(check, inputs, [])
+
+
 def copy_as(source: Tensor, layout: Layout) -> Tensor:
     """A differentiable copy with another arrangement or dtype, and the same shape."""
     label = CLONE if layout.dtype is source._layout.dtype else CAST

@@ -42,7 +42,7 @@ class _Contraction:
         uses = Counter([*output, *(label for term in terms for label in term.labels)])
         terms = [self._summed(term, [x for x in term.labels if uses[x] > 1]) for term in terms]
         while len(terms) > 1:
-            a, b = min(itertools.combinations(terms, 2), key=lambda pair: self._cost(*pair, uses))
+            a, b = min(itertools.combinations(terms, 2), key=lambda pair: self._cost(uses, *pair))
             joined = self._joined(a, b, uses)
             uses.subtract([*a.labels, *b.labels])
             uses.update(joined.labels)
@@ -83,7 +83,7 @@ class _Contraction:
             slot = self._step(views.reshaped, (slot,), tuple(map(self._size, groups)))
         return slot
 
-    def _cost(self, a: _Term, b: _Term, uses: Counter[Hashable]) -> tuple[bool, int, int]:
+    def _cost(self, uses: Counter[Hashable], a: _Term, b: _Term) -> tuple[bool, int, int]:
         """Outer products come last. Then, the pair that frees most memory; then, least work."""
         both = Counter([*a.labels, *b.labels])
         left = [label for label, count in both.items() if uses[label] > count]

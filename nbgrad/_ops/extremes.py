@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from .._backend.launch import identity
 from .._core import dtypes
 from .._core.layout import contiguous
-from .._graph import gate
 from .._graph.nodes import Label
 from .._graph.record import record
 from .._graph.tensor import Tensor
@@ -19,59 +18,34 @@ from .axes import (
     Dims,
     axes_of,
     axis_of,
-    check_out_dtype,
     deliver_exactly,
     numpy_keywords,
     require_kind,
 )
 from .basic import computed
-from .fills import assign, prepare_out
 from .pointwise.forms import FORMS
 from .publish import public
+from .results import deliver_pair, return_type
 from .scatter import where
 
 
-def _show(pair: Any, op: str) -> str:
-    fields = ",\n".join(f"{name}={value!r}" for name, value in pair._asdict().items())
-    return f"nbgrad.return_types.{op}(\n{fields})"
-
-
-class Max(NamedTuple):
-    """What `max` returns along a dimension."""
-
-    values: Tensor
-    indices: Tensor
-
-    def __repr__(self) -> str:
-        return _show(self, "max")
-
-
-class Min(NamedTuple):
-    """What `min` returns along a dimension."""
-
-    values: Tensor
-    indices: Tensor
-
-    def __repr__(self) -> str:
-        return _show(self, "min")
-
-
 class MinMax(NamedTuple):
-    """What `aminmax` returns."""
+    """The smallest and largest elements."""
 
     min: Tensor
     max: Tensor
 
-    def __repr__(self) -> str:
-        return _show(self, "aminmax")
+
+return_type("aminmax", MinMax)
 
 
-def _is_extreme(x: Expr, extreme: Expr) -> Expr:
-    return (x == extreme) | isnan(x)
+def is_extreme(x: Expr, extreme: Expr) -> Expr:
+    """Equality, with NaN equal to itself."""
+    return (x == extreme) | (isnan(x) & isnan(extreme))
 
 
 def _position_if_extreme(x: Expr, extreme: Expr, position: Expr) -> Expr:
-    return choose(_is_extreme(x, extreme), position, 2**62)
+    return choose(is_extreme(x, extreme), position, 2**62)
 
 
 def _extreme(op: str, reducer: str, input: Tensor, axes: Axes, has_dim: bool) -> Tensor:
@@ -92,7 +66,7 @@ def _first_position(input: Tensor, extreme: Tensor, axes: Axes) -> Tensor:
 
 def shared_among_ties(grad: Tensor, input: Tensor, result: Tensor, axes: Axes) -> Tensor:
     """The rule of `amax` and `amin`."""
-    ties = computed(_is_extreme, input._layout.compact(dtypes.bool), input, axes.keep(result))
+    ties = computed(is_extreme, input._layout.compact(dtypes.bool), input, axes.keep(result))
     count = axes.reduce("sum", identity, (ties,), grad._layout.dtype)
     return where(ties, axes.keep(grad) / count, 0)
 
@@ -107,19 +81,6 @@ def _values(label: Label, reducer: str, input: Tensor, dim: Dims, keepdim: bool)
     has_dim = bool(dim) if isinstance(dim, tuple | list) else dim is not None
     result = axes.shaped(_extreme(label.op, reducer, input, axes, has_dim))
     return record(label, result, (input, shared_among_ties, input, result, axes))
-
-
-def _deliver_pair(op: str, results: tuple[Tensor, Tensor], out: Any) -> tuple[Tensor, Tensor]:
-    if out is None:
-        return results
-    if not isinstance(out, tuple | list) or len(out) != 2:
-        raise TypeError(f"{op}(): argument 'out' must be a tuple of two tensors")
-    for result, target in zip(results, out, strict=True):
-        check_out_dtype(op, result._layout.dtype, target)
-    for result, target in zip(results, out, strict=True):
-        prepare_out(op, result._layout, target, results)
-        gate.admit(target, op)  # so that a refusal of the second leaves the first as it was
-    return assign(out[0], results[0], op), assign(out[1], results[1], op)
 
 
 def _any_form(op: str, input: Tensor, dim: Any, keepdim: bool, other: Any, out: Any) -> Any:
@@ -137,7 +98,7 @@ def _any_form(op: str, input: Tensor, dim: Any, keepdim: bool, other: Any, out: 
     indices = _first_position(input, values, axes)
     label = Label(op, f"{op.title()}Backward0")
     record(label, axes.shaped(values), (input, _to_position, indices, axes))
-    return (Max if op == "max" else Min)(*_deliver_pair(op, (values, indices), out))
+    return deliver_pair(op, values, indices, out)
 
 
 @public
@@ -202,7 +163,7 @@ def aminmax(
     """Return `(min, max)` over `dim`."""
     label = Label("aminmax", "AminmaxBackward0")
     low, high = (_values(label, reducer, input, dim, keepdim) for reducer in ("min", "max"))
-    return MinMax(*_deliver_pair("aminmax", (low, high), out))
+    return deliver_pair("aminmax", low, high, out)
 
 
 def _position(op: str, input: Tensor, dim: int | None, keepdim: bool, out: Tensor | None) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,8 +18,8 @@ from .._graph import gate
 from .._graph.record import needs_grad
 from .._graph.tangents import is_dual
 from .._graph.tensor import Tensor, as_tensor_argument
-from .basic import as_number, copy_without_history
-from .publish import method
+from .basic import as_number, clone, copy_without_history
+from .publish import Function, enter, method, public, publish
 from .regions import write_region
 from .reshaping import resize_
 
@@ -54,16 +55,22 @@ def copy_(self: Tensor, src: Tensor | dtypes.Number, non_blocking: bool = False)
     return assign(self, src if isinstance(src, Tensor) else as_fill(src, "copy_"), "copy_")
 
 
-@method
+@public
 def fill_(self: Tensor, value: Tensor | dtypes.Number) -> Tensor:
     """Set every element to `value`."""
     return assign(self, as_fill(value, "fill_"), "fill_")
 
 
-@method
+@public
 def zero_(self: Tensor) -> Tensor:
     """Set every element to zero."""
     return assign(self, 0, "zero_")
+
+
+@publish("function")
+def fill(input: Tensor, value: Tensor | dtypes.Number) -> Tensor:
+    """`fill_`, on a copy."""
+    return fill_(clone(as_tensor_argument(input, "fill")), value)
 
 
 def update(
@@ -151,3 +158,22 @@ def deliver(op: str, result: Tensor, out: Tensor | None) -> Tensor:
         return result
     prepare_out(op, result._layout, out, (result,))
     return assign(out, result, op)
+
+
+def with_in_place(definition: Function) -> Function:
+    """Also publish `Tensor.f_`, which writes the result of `f` over its first argument."""
+    name = f"{definition.__name__}_"
+
+    @functools.wraps(definition)
+    def in_place(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        if "out" in kwargs:
+            raise TypeError(f"{name}() got an unexpected keyword argument 'out'")
+        records = any(map(needs_grad, (self, *args, *kwargs.values())))
+        result = definition(clone(self) if records else self, *args, **kwargs)  # which may save it
+        check_fits(name, result._layout, self, self._layout.shape)
+        return assign(self, result, name)
+
+    in_place.__name__ = in_place.__qualname__ = name
+    in_place.__doc__ = f"`{definition.__name__}`, in place."
+    enter("method", name, in_place)
+    return definition

@@ -20,7 +20,7 @@ from .._scalar.ops.logic import where as choose
 from . import views
 from .axes import deliver_exactly, require_kind
 from .basic import copy_as, sum_to
-from .fills import assign, check_fits, deliver
+from .fills import deliver, with_in_place
 from .pointwise.apply import apply
 from .publish import method, public, publish
 from .strides import regrouped_strides
@@ -229,10 +229,11 @@ def _addmm(x: Expr, product: Expr, beta: Setting, alpha: Setting) -> Expr:
     return choose(beta == 0, 0, beta * x) + alpha * product
 
 
-_ADDMM = ScalarOp(_addmm, backward="AddmmBackward0")
+SCALED_SUM = ScalarOp(_addmm, backward="AddmmBackward0")
 
 
 @public
+@with_in_place
 def addmm(
     input: Tensor,
     mat1: Tensor,
@@ -248,17 +249,7 @@ def addmm(
         return deliver_exactly("addmm", _product("addmm", mat1, mat2, input), out)
     product = _product("addmm", mat1, mat2)
     _checked("addmm", mat1._layout, mat2._layout, input._layout)
-    return deliver_exactly("addmm", apply(_ADDMM, input, product, beta, alpha), out)
-
-
-@method
-def addmm_(
-    self: Tensor, mat1: Tensor, mat2: Tensor, *, beta: dtypes.Number = 1, alpha: dtypes.Number = 1
-) -> Tensor:
-    """`addmm`, in place."""
-    result = addmm(self, mat1, mat2, beta=beta, alpha=alpha)
-    check_fits("addmm_", result._layout, self, self._layout.shape)
-    return assign(self, result, "addmm_")
+    return deliver_exactly("addmm", apply(SCALED_SUM, input, product, beta, alpha), out)
 
 
 @publish("function method", "outer ger")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -22,7 +23,7 @@ from .._scalar.expr import OPS, Expr
 from .._scalar.op import Mask, ScalarOp
 from .._scalar.ops.logic import where as choose
 from . import offsets, views
-from .basic import cast_to, clone, computed, expand_to, fill_value, from_host, require_cpu
+from .basic import cast_to, clone, computed, expand_to, fill_value, from_host, hosted, require_cpu
 from .fills import as_fill, assign, deliver
 from .indexing import index_put_
 from .pointwise.apply import apply, apply_in_place
@@ -33,12 +34,14 @@ Number = dtypes.Number
 _GATHER = Label("gather", "GatherBackward0")
 
 
-def _check_index(index: Tensor, op: str) -> None:
+def check_index(index: Tensor, op: str) -> None:
+    """Refuse an index of another dtype than int32 or int64."""
     if as_tensor_argument(index, op, "index")._layout.dtype not in (dtypes.int32, dtypes.int64):
         raise RuntimeError(f"{op}(): Expected dtype int32 or int64 for index")
 
 
-def _check_source(target: Tensor, source: Tensor, op: str) -> None:
+def check_source(target: Tensor, source: Tensor, op: str) -> None:
+    """Refuse a source of another dtype, or a target that overlaps itself."""
     if as_tensor_argument(source, op, "source")._layout.dtype is not target._layout.dtype:
         raise RuntimeError(
             f"{op}(): Expected self ({target.dtype}) and source ({source.dtype}) to have the "
@@ -49,7 +52,7 @@ def _check_source(target: Tensor, source: Tensor, op: str) -> None:
 
 def _along(tensor: Tensor, dim: int, index: Tensor, op: str, fill: bool = False) -> Region:
     """The region of whole slices along `dim`. The indices of a `fill` may count from the end."""
-    _check_index(index, op)
+    check_index(index, op)
     layout = tensor._layout
     if index._layout.ndim > 1:
         raise IndexError(f"{op}(): Index is supposed to be a vector")
@@ -75,7 +78,7 @@ def index_select(input: Tensor, dim: int, index: Tensor, *, out: Tensor | None =
 def _write_slices(
     target: Tensor, dim: int, index: Tensor, source: Tensor, op: str, accumulate: bool
 ) -> Tensor:
-    _check_source(target, source, op)
+    check_source(target, source, op)
     region = _along(target, dim, index, op)
     wanted, given = region.layout.shape, source._layout.shape
     if given != wanted:
@@ -100,7 +103,7 @@ def index_add_(
 ) -> Tensor:
     """Add `alpha` times the slices of `source` at the positions along `dim` that `index` lists."""
     if alpha != 1:
-        _check_source(self, source, "index_add_")
+        check_source(self, source, "index_add_")
         source = source * assign(source.new_empty(()), as_fill(alpha, "index_add_"), "index_add_")
     return _write_slices(self, dim, index, source, "index_add_", True)
 
@@ -138,12 +141,12 @@ def fill_diagonal_(self: Tensor, fill_value: Tensor | Number, wrap: bool = False
     return _fill(self, region, fill_value, "fill_diagonal_")
 
 
-def _elements(tensor: Tensor, dim: int, index: Tensor, op: str) -> Region:
+def elements(tensor: Tensor, dim: int, index: Tensor, op: str) -> Region:
     """The region of one element for each of `index`'s."""
     layout = tensor._layout
     dim, shape, picked = wrap_dim(dim, layout.ndim), layout.shape or (1,), index.shape or (1,)
     if index._layout.numel:
-        _check_index(index, op)
+        check_index(index, op)
         if len(picked) != len(shape):
             raise RuntimeError(
                 "Index tensor must have the same number of dimensions as self tensor"
@@ -163,28 +166,32 @@ def gather(
 ) -> Tensor:
     """Return, for each position of `index`, the element that it picks along `dim`."""
     source = addressable(as_tensor_argument(input, "gather"))
-    region = _elements(source, dim, as_tensor_argument(index, "gather", "index"), "gather")
+    region = elements(source, dim, as_tensor_argument(index, "gather", "index"), "gather")
     result = read_region(source, region, _GATHER, [index])
     return deliver("gather", result, out)
+
+
+def matching_part(src: Tensor, index: Tensor, op: str) -> Tensor:
+    """The corner of `src` that has the shape of `index`."""
+    if src._layout.shape == index._layout.shape:
+        return src
+    have, need = src._layout.shape or (1,), index._layout.shape or (1,)
+    if len(have) != len(need) or any(n > m for n, m in zip(need, have, strict=True)):
+        raise RuntimeError(
+            f"{op}(): Expected index {list(need)} to be no larger than src {list(have)}"
+        )
+    return views.reshaped(views.reshaped(src, have)[tuple(map(slice, need))], index._layout.shape)
 
 
 def _scatter(
     target: Tensor, dim: int, index: Tensor, src: Any, op: str, reduce: str | None
 ) -> Tensor:
-    region = _elements(target, dim, as_tensor_argument(index, op, "index"), op)
+    region = elements(target, dim, as_tensor_argument(index, op, "index"), op)
     if isinstance(src, Tensor):
-        _check_source(target, src, op)
-        have, need = src._layout.shape or (1,), index._layout.shape or (1,)
+        check_source(target, src, op)
         if not index._layout.numel:
             return target
-        if len(have) != len(need) or any(n > m for n, m in zip(need, have, strict=True)):
-            raise RuntimeError(
-                f"{op}(): Expected index {list(need)} to be no larger than src {list(have)}"
-            )
-        if src._layout.shape != index._layout.shape:
-            src = views.reshaped(
-                views.reshaped(src, have)[tuple(map(slice, need))], index._layout.shape
-            )
+        src = matching_part(src, index, op)
     else:
         src = as_fill(src, op)
         if reduce:
@@ -238,7 +245,7 @@ def scatter_add_(self: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
 @public
 def take(input: Tensor, index: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the elements at `index`, counted as if `input` were flat."""
-    _check_index(index, "take")
+    check_index(index, "take")
     flat = addressable(views.flatten(as_tensor_argument(input, "take")))
     offsets.check_range("take", index, 0, flat._layout.numel)
     region = offsets.indexed_region(
@@ -253,7 +260,7 @@ def take_along_dim(
 ) -> Tensor:
     """`gather`, with the other dimensions broadcast. Without `dim`, both are flattened."""
     as_tensor_argument(input, "take_along_dim")
-    _check_index(indices, "take_along_dim")
+    check_index(indices, "take_along_dim")
     if dim is None:
         input, indices, dim = views.flatten(input), views.flatten(indices), 0
     if input.ndim != indices.ndim:
@@ -293,7 +300,7 @@ def masked_select(input: Tensor, mask: Tensor, *, out: Tensor | None = None) -> 
 @method
 def masked_scatter_(self: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     """Copy the leading elements of `source` to the places where `mask` is true."""
-    _check_source(self, source, "masked_scatter_")
+    check_source(self, source, "masked_scatter_")
     region = _masked(self, mask, "masked_scatter_")
     if source._layout.numel < region.layout.numel:
         raise RuntimeError(
@@ -373,6 +380,19 @@ def argwhere(input: Tensor) -> Tensor:
     """Return the position of each nonzero element, as a row."""
     positions: Tensor = nonzero(input)
     return positions
+
+
+@public
+def nonzero_static(input: Tensor, *, size: int, fill_value: int = -1) -> Tensor:
+    """`nonzero`, cut or filled to `size` rows."""
+    layout = as_tensor_argument(input, "nonzero_static")._layout
+
+    def find(values: np.ndarray) -> np.ndarray:
+        found = np.argwhere(values)[:size]
+        return np.vstack([found, np.full((size - len(found), layout.ndim), fill_value)])
+
+    table = contiguous((operator.index(size), layout.ndim), dtypes.int64, layout.device)
+    return hosted("nonzero_static", find, [input], table)[0]
 
 
 @function

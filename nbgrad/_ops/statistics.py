@@ -60,7 +60,7 @@ def _var_backward(g: Expr, x: Expr, centre: Expr, scale: Setting) -> Expr:
     return (x - centre) * (g * scale)
 
 
-_OVER_NORM = ScalarOp(_over_norm, backward="DivBackward0")
+OVER_NORM = ScalarOp(_over_norm, backward="DivBackward0")
 _VAR_BACKWARD = ScalarOp(_var_backward, backward="VarBackwardBackward0")
 
 
@@ -69,7 +69,7 @@ def _var_gradient(grad: Tensor, input: Tensor, axes: Axes, scale: float) -> Tens
 
 
 def _std_gradient(grad: Tensor, input: Tensor, result: Tensor, axes: Axes, scale: float) -> Tensor:
-    return _var_gradient(apply(_OVER_NORM, grad, result), input, axes, scale / 2)
+    return _var_gradient(apply(OVER_NORM, grad, result), input, axes, scale / 2)
 
 
 def _mean_gradient(grad: Tensor, axes: Axes) -> Tensor:
@@ -188,13 +188,14 @@ def _norm_backward(g: Expr, x: Expr, norm: Expr, p: Setting) -> Expr:
 _NORM_BACKWARD = ScalarOp(_norm_backward, backward="NormBackwardBackward0")
 
 
-def _norm_gradient(grad: Tensor, input: Tensor, result: Tensor, axes: Axes, p: float) -> Tensor:
+def norm_gradient(grad: Tensor, input: Tensor, result: Tensor, axes: Axes, p: float) -> Tensor:
+    """The rule of `norm`."""
     if p == 0:
         return input.new_zeros(input.shape)
     if p == 1:
         return input.sgn() * axes.keep(grad)
     if p == 2:
-        return input * axes.keep(apply(_OVER_NORM, grad, result))
+        return input * axes.keep(apply(OVER_NORM, grad, result))
     if math.isinf(p):
         return input.sgn() * shared_among_ties(grad, input.abs(), result, axes)
     return apply(_NORM_BACKWARD, axes.keep(grad), input, axes.keep(result), p)
@@ -241,7 +242,7 @@ def norm(
         result = axes.reduce("max" if p > 0 else "min", magnitude, (input,), to)
     else:
         result = axes.reduce("sum", _power, (input, p), to, _root, p)
-    record(_NORM, axes.shaped(result), (input, _norm_gradient, input, result, axes, p))
+    record(_NORM, axes.shaped(result), (input, norm_gradient, input, result, axes, p))
     return deliver_exactly("norm", result, out)
 
 

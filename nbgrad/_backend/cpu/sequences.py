@@ -1,0 +1,136 @@
+"""Loops along one dimension, for `launch.run_routine`: running totals, searches and selection.
+
+A scan takes contiguous blocks of `n` rows of `width` elements, and runs down the rows, or up them
+if `direction` is -1. `carry` is one row of a type wide enough for the totals.
+"""
+
+import math
+from typing import Any
+
+
+def _scan(combine: Any, x: Any, y: Any, carry: Any, n: int, width: int, direction: int) -> None:
+    at = 0 if direction > 0 else (n - 1) * width
+    for k in range(width):
+        carry[k] = y[at + k] = x[at + k]
+    if width == 1:  # the total stays in a register
+        total = carry[0]
+        for i in range(1, n):
+            total = combine(total, x[at + i * direction])
+            y[at + i * direction] = total
+        return
+    for _ in range(1, n):
+        at += direction * width
+        for k in range(width):
+            carry[k] = y[at + k] = combine(carry[k], x[at + k])
+
+
+def _add(a: Any, b: Any) -> Any:
+    return a + b
+
+
+def _mul(a: Any, b: Any) -> Any:
+    return a * b
+
+
+def _maximum(a: Any, b: Any) -> Any:
+    return b if b > a or b != b else a
+
+
+def _minimum(a: Any, b: Any) -> Any:
+    return b if b < a or b != b else a
+
+
+def _logaddexp(a: float, b: float) -> float:
+    gap = 0.0 if a == b else abs(a - b)  # equal infinities would give NaN
+    return _maximum(a, b) + math.log1p(math.exp(-gap))
+
+
+def add(x: Any, y: Any, carry: Any, n: int, width: int, direction: int) -> None:
+    """Running sums."""
+    _scan(_add, x, y, carry, n, width, direction)
+
+
+def mul(x: Any, y: Any, carry: Any, n: int, width: int, direction: int) -> None:
+    """Running products."""
+    _scan(_mul, x, y, carry, n, width, direction)
+
+
+def maximum(x: Any, y: Any, carry: Any, n: int, width: int, direction: int) -> None:
+    """Running maxima. NaN wins."""
+    _scan(_maximum, x, y, carry, n, width, direction)
+
+
+def minimum(x: Any, y: Any, carry: Any, n: int, width: int, direction: int) -> None:
+    """Running minima. NaN wins."""
+    _scan(_minimum, x, y, carry, n, width, direction)
+
+
+def logaddexp(x: Any, y: Any, carry: Any, n: int, width: int, direction: int) -> None:
+    """Logarithms of running sums of exponentials."""
+    _scan(_logaddexp, x, y, carry, n, width, direction)
+
+
+def recur(links: Any, x: Any, y: Any, carry: Any, n: int, width: int, direction: int) -> None:
+    """Running sums whose total is multiplied by `links[i]` between rows `i` and `i + 1`."""
+    at = 0 if direction > 0 else (n - 1) * width
+    for k in range(width):
+        carry[k] = y[at + k] = x[at + k]
+    if width == 1:
+        total = carry[0]
+        for _ in range(1, n):
+            total = x[at + direction] + links[min(at, at + direction)] * total
+            at += direction
+            y[at] = total
+        return
+    for _ in range(1, n):
+        link = min(at, at + direction * width)
+        at += direction * width
+        for k in range(width):
+            carry[k] = y[at + k] = x[at + k] + links[link + k] * carry[k]
+
+
+def search(row: Any, value: Any, position: Any, n: int, step: int, right: int) -> None:
+    """Count the elements of a sorted row below `value`, and with `right` those equal to it."""
+    wanted, low = value[0], 0
+    while n:  # no branch depends on the values, as none could be predicted
+        probe = row[(low + (n - 1) // 2) * step]
+        below = (probe < wanted) | ((probe == wanted) & (right != 0)) | (wanted != wanted)
+        low += ((n + 1) // 2) * below
+        n //= 2
+    position[0] = low
+
+
+def _beats(a: Any, b: Any, largest: int) -> bool:
+    """Whether `a` comes strictly before `b`. NaN is larger than any number."""
+    return (a > b or (a != a and b == b)) if largest else (a < b or (b != b and a == a))
+
+
+def _is_later(row: Any, i: int, j: int, step: int, largest: int) -> bool:
+    a, b = row[i * step], row[j * step]
+    return _beats(b, a, largest) or (i > j and not _beats(a, b, largest))
+
+
+def _sink(row: Any, heap: Any, size: int, at: int, entry: int, step: int, largest: int) -> None:
+    """Put a position into the gap `at` of a heap whose root is the last in order."""
+    while 2 * at + 1 < size:
+        child = 2 * at + 1
+        if child + 1 < size and _is_later(row, heap[child + 1], heap[child], step, largest):
+            child += 1
+        if not _is_later(row, heap[child], entry, step, largest):
+            break
+        heap[at], at = heap[child], child
+    heap[at] = entry
+
+
+def leading(row: Any, heap: Any, n: int, step: int, k: int, largest: int) -> None:
+    """The first `k` positions of a stable sort, for `0 < k <= n`, in time `n log k` at worst."""
+    for i in range(k - 1, -1, -1):
+        _sink(row, heap, k, i, i, step, largest)
+    last = row[heap[0] * step]
+    for i in range(k, n):
+        if _beats(row[i * step], last, largest):
+            _sink(row, heap, k, 0, i, step, largest)
+            last = row[heap[0] * step]
+    for size in range(k - 1, 0, -1):
+        entry, heap[size] = heap[size], heap[0]
+        _sink(row, heap, size, 0, entry, step, largest)
