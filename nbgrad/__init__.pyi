@@ -17,10 +17,12 @@ from nbgrad._ops.arranging import Dims as _Dims
 from nbgrad._ops.axes import Dims
 from nbgrad._ops.extremes import MinMax
 from nbgrad._ops.generator import Generator as _Generator
+from nbgrad._ops.histograms import Histogram
 from nbgrad._ops.options import layout as _layout
 from nbgrad._ops.options import memory_format as _memory_format
 from nbgrad._ops.pieces import Sections
-from nbgrad._ops.sorting import Sorted
+from nbgrad._ops.results import Picked
+from nbgrad._ops.special_functions import Scaled
 from nbgrad._ops.user_ops import Scalar
 from typing import Any
 
@@ -55,14 +57,22 @@ def acosh_(self: Tensor) -> Tensor:
     """`acosh`, in place. The inverse hyperbolic cosine."""
 def add(input: Tensor | Number, other: Tensor | Number, *, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
     """`input + alpha * other`."""
+def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
+    """`addmm`, with the sum of the products of two batches of matrices."""
 def addcdiv(input: Tensor | Number, tensor1: Tensor | Number, tensor2: Tensor | Number, *, value: Number = 1, out: Tensor | None = None) -> Tensor:
     """`input + value * tensor1 / tensor2`."""
 def addcmul(input: Tensor | Number, tensor1: Tensor | Number, tensor2: Tensor | Number, *, value: Number = 1, out: Tensor | None = None) -> Tensor:
     """`input + value * tensor1 * tensor2`."""
 def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: dtypes.Number = 1, alpha: dtypes.Number = 1, out: Tensor | None = None) -> Tensor:
     """Return `beta * input + alpha * (mat1 @ mat2)`. If `beta` is 0, NaN in `input` is ignored."""
+def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: Number = 1, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
+    """Return `beta * input + alpha * (mat @ vec)`. If `beta` is 0, NaN in `input` is ignored."""
+def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
+    """`addmm`, with the outer product of two vectors."""
 def adjoint(input: Tensor) -> Tensor:
     """The conjugate transpose of the last two dimensions: a view only if the tensor is real."""
+def alias_copy(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return a contiguous copy."""
 def all(input: Tensor, dim: Dims = None, keepdim: _bool = False, *, out: Tensor | None = None) -> Tensor:
     """Return whether every element over `dim` is nonzero."""
 def allclose(input: Tensor, other: Tensor, rtol: _float = 1e-05, atol: _float = 1e-08, equal_nan: _bool = False) -> _bool:
@@ -109,6 +119,8 @@ def arctanh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The inverse hyperbolic tangent."""
 def arctanh_(self: Tensor) -> Tensor:
     """`atanh`, in place. The inverse hyperbolic tangent."""
+def are_deterministic_algorithms_enabled() -> _bool:
+    """Return what `use_deterministic_algorithms` was last given."""
 def argmax(input: Tensor, dim: _int | None = None, keepdim: _bool = False, *, out: Tensor | None = None) -> Tensor:
     """Return the index of the first largest element along `dim`, or in the flattened tensor."""
 def argmin(input: Tensor, dim: _int | None = None, keepdim: _bool = False, *, out: Tensor | None = None) -> Tensor:
@@ -119,6 +131,8 @@ def argwhere(input: Tensor) -> Tensor:
     """Return the position of each nonzero element, as a row."""
 def as_strided(input: Tensor, size: Sequence[_int], stride: Sequence[_int], storage_offset: _int | None = None) -> Tensor:
     """Return a view of the storage with any sizes, strides and offset that fit inside it."""
+def as_strided_copy(input: Tensor, size: Sequence[_int], stride: Sequence[_int], storage_offset: _int | None = None) -> Tensor:
+    """`as_strided`, but it returns contiguous copies."""
 def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
     """Return `data` as a tensor, sharing its memory and keeping its history where possible."""
 def asarray(obj: Any, *, dtype: Any = None, device: Any = None, copy: _bool | None = None, requires_grad: _bool | None = None) -> Tensor:
@@ -148,8 +162,14 @@ def atleast_2d(*tensors: Any) -> Any:
 def atleast_3d(*tensors: Any) -> Any:
     """Return each tensor, or a view of it as (1, 1, 1), (1, n, 1) or (m, n, 1)."""
 from nbgrad import autograd as autograd
+def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
+    """`addmm`, for each pair of matrices in two batches."""
+def bartlett_window(window_length: _int, periodic: _bool = True, **options: Any) -> Tensor:
+    """Return a triangular window. See `hann_window`."""
 def bernoulli(input: Tensor, p: _float | None = None, *, generator: _Generator | None = None, out: Tensor | None = None) -> Tensor:
     """Return ones and zeros like `input`, with the probabilities in `input` or else `p`."""
+def bincount(input: Tensor, weights: Tensor | None = None, minlength: _int = 0) -> Tensor:
+    """Return how often each of 0, 1, 2, ... occurs in a vector, or the sum of its `weights`."""
 def bitwise_and(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """The bits that are set in both."""
 def bitwise_left_shift(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
@@ -164,6 +184,10 @@ def bitwise_right_shift(input: Tensor | Number, other: Tensor | Number, *, out: 
     """Shift right by `other` bits, keeping the sign."""
 def bitwise_xor(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """The bits that are set in exactly one."""
+def blackman_window(window_length: _int, periodic: _bool = True, **options: Any) -> Tensor:
+    """Return a Blackman window. See `hann_window`."""
+def block_diag(*tensors: Tensor) -> Tensor:
+    """Return a matrix of zeros with these blocks along its diagonal. A vector is a row."""
 def bmm(input: Tensor, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the products of two equally long batches of matrices."""
 bool: _dtype
@@ -185,10 +209,20 @@ def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     """Return views of the tensors, all with their broadcast shape."""
 def broadcast_to(input: Tensor, size: Sequence[_int]) -> Tensor:
     """Return a view that repeats `input` to the shape `size`."""
+def bucketize(input: Tensor | dtypes.Number, boundaries: Tensor, *, out_int32: _bool = False, right: _bool = False, out: Tensor | None = None) -> Tensor:
+    """Return how many of the sorted `boundaries` are below each value, or not above if `right`."""
 def can_cast(from_: _dtype, to: _dtype) -> builtins.bool:
     """Whether a result of dtype `from_` may be written to a tensor of dtype `to`."""
+def cartesian_prod(*tensors: Tensor) -> Tensor:
+    """Return a row for each way to take one element from each vector."""
 def cat(tensors: Sequence[Tensor], dim: _int = 0, *, out: Tensor | None = None, axis: _int | None = None) -> Tensor:
     """Join tensors along an existing dimension. `axis` is another name for `dim`."""
+def cdist(x1: Tensor, x2: Tensor, p: _float = 2.0, compute_mode: str = 'use_mm_for_euclid_dist_if_necessary') -> Tensor:
+    """Return the `p`-norm of each row of `x1` less each row of `x2`. Its gradient at 0 is 0.
+
+    For `p=2`, many long rows go through a matrix product, which loses digits for close points.
+    `compute_mode="donot_use_mm_for_euclid_dist"` prevents that.
+    """
 cdouble: _dtype
 def ceil(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Round up."""
@@ -221,6 +255,10 @@ def clip_(self: Tensor, min: Tensor | Number | None = None, max: Tensor | Number
     """`clamp`, in place. Limit each element to the range from `min` to `max`. Where they cross, `max` wins."""
 def clone(input: Tensor, *, memory_format: _memory_format | None = None) -> Tensor:
     """Return a differentiable copy."""
+def column_stack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
+    """Join tensors along their second dimension. A vector is a column."""
+def combinations(input: Tensor, r: _int = 2, with_replacement: _bool = False) -> Tensor:
+    """Return a row for each way to choose `r` elements of a vector."""
 def complex(real: Tensor | Number, imag: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """A complex tensor from its real and imaginary parts."""
 complex128: _dtype
@@ -235,9 +273,13 @@ def conj_physical(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The complex conjugate, as a new tensor."""
 def conj_physical_(self: Tensor) -> Tensor:
     """`conj_physical`, in place. The complex conjugate, as a new tensor."""
+def constant_pad_nd(input: Tensor, pad: Sequence[_int], value: _float = 0) -> Tensor:
+    """`nn.functional.pad` with a constant."""
 contiguous_format: _memory_format
 def copysign(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """The magnitude of `input` with the sign of `other`."""
+def corrcoef(input: Tensor) -> Tensor:
+    """Return the correlation coefficients of rows."""
 def cos(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The cosine."""
 def cos_(self: Tensor) -> Tensor:
@@ -248,11 +290,21 @@ def cosh_(self: Tensor) -> Tensor:
     """`cosh`, in place. The hyperbolic cosine."""
 def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
     """Return how many elements over `dim` are nonzero."""
+def cov(input: Tensor, *, correction: _int = 1, fweights: Tensor | None = None, aweights: Tensor | None = None) -> Tensor:
+    """Return the covariances of rows. `fweights` repeats each column, and `aweights` weighs it."""
+def cross(input: Tensor, other: Tensor, dim: _int | None = None, *, out: Tensor | None = None) -> Tensor:
+    """Return the cross product of vectors along `dim`, by default the first of size 3."""
 from nbgrad import cuda as cuda
+def cummax(input: Tensor, dim: _int, *, out: Any = None) -> Picked:
+    """Return the running maximum along `dim`, and where it was last reached."""
+def cummin(input: Tensor, dim: _int, *, out: Any = None) -> Picked:
+    """Return the running minimum along `dim`, and where it was last reached."""
 def cumprod(input: Tensor, dim: _int, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
     """Return the running product along `dim`."""
 def cumsum(input: Tensor, dim: _int, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
     """Return the running sum along `dim`."""
+def cumulative_trapezoid(y: Tensor, x: Tensor | None = None, *, dx: Any = None, dim: _int = -1) -> Tensor:
+    """`trapezoid`, from the first point to each of the others."""
 default_generator: _Generator
 def deg2rad(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Convert degrees to radians."""
@@ -267,14 +319,22 @@ def diag(input: Tensor, diagonal: _int = 0, *, out: Tensor | None = None) -> Ten
     """Return a copy of a matrix's diagonal, or the matrix that has a vector as its diagonal."""
 def diag_embed(input: Tensor, offset: _int = 0, dim1: _int = -2, dim2: _int = -1) -> Tensor:
     """Return matrices of zeros, each with a vector of the last dimension on a diagonal."""
+def diagflat(input: Tensor, offset: _int = 0) -> Tensor:
+    """Return a matrix of zeros with the flattened input on a diagonal."""
 def diagonal(input: Tensor, offset: _int = 0, dim1: _int = 0, dim2: _int = 1) -> Tensor:
     """Return a view of the diagonal of two dimensions, as a new last dimension."""
-def diff(input: Tensor, n: _int = 1, dim: _int = -1, prepend: Tensor | None = None, append: Tensor | None = None) -> Tensor:
+def diagonal_copy(input: Tensor, offset: _int = 0, dim1: _int = 0, dim2: _int = 1) -> Tensor:
+    """`diagonal`, but it returns contiguous copies."""
+def diagonal_scatter(input: Tensor, src: Tensor, offset: _int = 0, dim1: _int = 0, dim2: _int = 1) -> Tensor:
+    """Return a copy with `src` on a diagonal."""
+def diff(input: Tensor, n: _int = 1, dim: _int = -1, prepend: Tensor | None = None, append: Tensor | None = None, *, out: Tensor | None = None) -> Tensor:
     """Return the differences of neighbours along `dim`, taken `n` times."""
 def digamma(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The derivative of `lgamma`."""
 def digamma_(self: Tensor) -> Tensor:
     """`digamma`, in place. The derivative of `lgamma`."""
+def dist(input: Tensor, other: Tensor, p: _float = 2) -> Tensor:
+    """Return the `p`-norm of `input - other`."""
 def div(input: Tensor | Number, other: Tensor | Number, *, rounding_mode: str | None = None, out: Tensor | None = None) -> Tensor:
     """`input / other`, rounded if `rounding_mode` is "trunc" or "floor"."""
 def divide(input: Tensor | Number, other: Tensor | Number, *, rounding_mode: str | None = None, out: Tensor | None = None) -> Tensor:
@@ -288,6 +348,8 @@ def dropout_(input: Tensor, p: _float, train: _bool) -> Tensor:
     """`nn.functional.dropout`."""
 def dsplit(input: Tensor, indices_or_sections: Sections) -> tuple[Tensor, ...]:
     """`tensor_split` along the third dimension. A number of pieces must divide it."""
+def dstack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
+    """Join tensors along their third dimension, after `atleast_3d`."""
 from nbgrad._core.dtypes import dtype as dtype
 e: _float
 def einsum(*args: Any) -> Tensor:
@@ -337,6 +399,8 @@ def exp2_(self: Tensor) -> Tensor:
     """`exp2`, in place. 2 to the power of `input`."""
 def exp_(self: Tensor) -> Tensor:
     """`exp`, in place. e to the power of `input`."""
+def expand_copy(self: Tensor, *sizes: Any, size: Sequence[_int] | None = None) -> Tensor:
+    """`expand`, but it returns contiguous copies."""
 def expm1(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`exp(input) - 1`, accurate near zero."""
 def expm1_(self: Tensor) -> Tensor:
@@ -352,6 +416,10 @@ def feature_dropout(input: Tensor, p: _float, train: _bool) -> Tensor:
 def feature_dropout_(input: Tensor, p: _float, train: _bool) -> Tensor:
     """`nn.functional.dropout` of whole channels."""
 from nbgrad import fft as fft
+def fill(input: Tensor, value: Tensor | dtypes.Number) -> Tensor:
+    """`fill_`, on a copy."""
+def fill_(self: Tensor, value: Tensor | dtypes.Number) -> Tensor:
+    """Set every element to `value`."""
 from nbgrad._ops.type_info import finfo as finfo
 def fix(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Round towards zero."""
@@ -361,6 +429,10 @@ def flatten(input: Tensor, start_dim: _int = 0, end_dim: _int = -1) -> Tensor:
     """Merge the dimensions from `start_dim` to `end_dim` into one, as `reshape` would."""
 def flip(input: Tensor, dims: _Dims, *more: _int) -> Tensor:
     """Return a copy in reverse order along each of `dims`."""
+def fliplr(input: Tensor) -> Tensor:
+    """Return a copy with the columns in reverse order."""
+def flipud(input: Tensor) -> Tensor:
+    """Return a copy with the rows in reverse order."""
 float: _dtype
 float32: _dtype
 float64: _dtype
@@ -382,6 +454,8 @@ def frac(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The fractional part, with the sign of `input`."""
 def frac_(self: Tensor) -> Tensor:
     """`frac`, in place. The fractional part, with the sign of `input`."""
+def frexp(input: Tensor, *, out: Any = None) -> Scaled:
+    """Return mantissas of magnitude in [0.5, 1), and the int32 powers of two that scale them."""
 def from_dlpack(ext_tensor: Any) -> Tensor:
     """Return a tensor on the memory of another library's array, or of a DLPack capsule."""
 def from_numpy(ndarray: numpy.ndarray) -> Tensor:
@@ -405,28 +479,53 @@ def get_default_device() -> _device:
     """Return the device of new tensors that are given none."""
 def get_default_dtype() -> _dtype:
     """Return the dtype that Python floats and most constructors give."""
+def get_device(input: Tensor) -> _int:
+    """Return the number of the tensor's GPU, or -1 on the CPU."""
+def get_float32_matmul_precision() -> str:
+    """Return what `set_float32_matmul_precision` was last given."""
 def get_num_threads() -> _int:
     """Return how many threads an op on a large tensor uses."""
 def get_rng_state() -> Tensor:
     """Return the state of the default generator."""
+def gradient(input: Tensor, *, spacing: Any = 1, dim: Dims = None, edge_order: _int = 1) -> tuple[Tensor, ...]:
+    """Estimate the derivative along each of `dim` by central differences.
+
+    `spacing` is a number, or a list with a number or a vector of coordinates for each dimension.
+    """
 def greater(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Whether `input` is greater than `other`."""
 def greater_equal(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Whether `input` is at least `other`."""
 def gt(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Whether `input` is greater than `other`."""
+def hamming_window(window_length: _int, periodic: _bool = True, alpha: _float = 0.54, beta: _float = 0.46, **options: Any) -> Tensor:
+    """Return `alpha` less `beta` times one period of a cosine. See `hann_window`."""
+def hann_window(window_length: _int, periodic: _bool = True, **options: Any) -> Tensor:
+    """Return a Hann window. A `periodic` one is a longer one without its last point."""
 def hardshrink(input: Tensor, lambd: Number = 0.5, *, out: Tensor | None = None) -> Tensor:
     """Zero the elements within `lambd` of zero."""
 def heaviside(input: Tensor | Number, values: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """0 below zero, `values` at zero, and 1 above."""
+def histc(input: Tensor, bins: _int = 100, min: _float = 0, max: _float = 0, *, out: Tensor | None = None) -> Tensor:
+    """Return the counts in equal bins from `min` to `max`, or over all values if they are equal."""
+def histogram(input: Tensor, bins: _int | Tensor = 100, *, range: Sequence[_float] | None = None, weight: Tensor | None = None, density: _bool = False, out: Any = None) -> Histogram:
+    """Return the counts in `bins`, a number of equal bins or their edges, and those edges."""
+def histogramdd(input: Tensor, bins: Any, *, range: Sequence[_float] | None = None, weight: Tensor | None = None, density: _bool = False) -> Histogram:
+    """`histogram` of points whose coordinates lie along the last dimension."""
 def hsplit(input: Tensor, indices_or_sections: Sections) -> tuple[Tensor, ...]:
     """`tensor_split` along the columns, or along a vector. A number of pieces must divide them."""
+def hstack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
+    """Join tensors along their second dimension, or vectors end to end."""
 def hypot(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """`sqrt(input ** 2 + other ** 2)`, without overflow."""
 def i0(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The modified Bessel function of the first kind, of order 0."""
 def i0_(self: Tensor) -> Tensor:
     """`i0`, in place. The modified Bessel function of the first kind, of order 0."""
+def igamma(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The regularized lower incomplete gamma function. Only `other` has a gradient."""
+def igammac(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`1 - igamma(input, other)`, accurate where that is small."""
 from nbgrad._ops.type_info import iinfo as iinfo
 def imag(input: Tensor) -> Tensor:
     """A view of the imaginary parts."""
@@ -440,6 +539,8 @@ def index_put(input: Tensor, indices: tuple[Tensor, ...], values: Tensor, accumu
     """`index_put_`, on a copy. `input[indices] = values`, or with `accumulate`, add them, once for each repeat."""
 def index_put_(input: Tensor, indices: tuple[Tensor, ...], values: Tensor, accumulate: _bool = False) -> Tensor:
     """`input[indices] = values`, or with `accumulate`, add them, once for each repeat."""
+def index_reduce(input: Tensor, dim: _int, index: Tensor, source: Tensor, reduce: str, *, include_self: _bool = True, out: Tensor | None = None) -> Tensor:
+    """`scatter_reduce` of whole slices, to the positions along `dim` that `index` lists."""
 def index_select(input: Tensor, dim: _int, index: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the slices along `dim` that `index` lists."""
 inf: _float
@@ -463,12 +564,16 @@ def is_floating_point(input: Tensor) -> _bool:
     """Return whether the dtype is float32 or float64."""
 def is_grad_enabled() -> _bool:
     """Return whether this thread records ops."""
+def is_inference(input: Tensor) -> _bool:
+    """Return False: no tensor is pinned, or restricted to inference."""
 def is_inference_mode_enabled() -> _bool:
     """Return whether this thread is inside `inference_mode`."""
 def is_neg(input: Tensor) -> _bool:
     """Return False: conjugation and negation are never left pending."""
 def is_nonzero(input: Tensor) -> _bool:
     """Return whether the only element is not zero."""
+def is_same_size(input: Tensor, other: Tensor) -> _bool:
+    """Return whether two tensors have one shape."""
 def is_signed(input: Tensor) -> _bool:
     """Return whether the dtype has negative values."""
 def is_tensor(obj: object) -> _bool:
@@ -477,6 +582,8 @@ def isclose(input: Tensor | Number, other: Tensor | Number, rtol: Number = 1e-05
     """Whether `input` is within `atol + rtol * abs(other)` of `other`."""
 def isfinite(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Whether each element is neither infinite nor NaN."""
+def isin(elements: Tensor | dtypes.Number, test_elements: Tensor | dtypes.Number, *, assume_unique: _bool = False, invert: _bool = False, out: Tensor | None = None) -> Tensor:
+    """Return whether each of `elements` is among `test_elements`."""
 def isinf(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Whether each element is infinite."""
 def isnan(input: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -489,6 +596,8 @@ def isreal(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Whether each element has no imaginary part."""
 def istft(input: Tensor, n_fft: _int, hop_length: _int | None = None, win_length: _int | None = None, window: Tensor | None = None, center: _bool = True, normalized: _bool = False, onesided: _bool | None = None, length: _int | None = None, return_complex: _bool = False) -> Tensor:
     """Return the signal whose `stft` is nearest to `input`, cut or padded to `length`."""
+def kaiser_window(window_length: _int, periodic: _bool = True, beta: _float = 12.0, **options: Any) -> Tensor:
+    """Return a Kaiser window, which a larger `beta` narrows. See `hann_window`."""
 def kernel(function: Any = None, /, *, checkpoint: _bool = False, check_bounds: _bool = True) -> Any:
     """Differentiate a plain or `@njit` function of arrays as it is written, overwrites included.
 
@@ -496,6 +605,10 @@ def kernel(function: Any = None, /, *, checkpoint: _bool = False, check_bounds: 
     `checkpoint`, backward runs the outermost time loops again, and their memory grows with the
     square root of the steps. Without `check_bounds`, an index out of range is undefined.
     """
+def kron(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the Kronecker product: a block of `other` times each element of `input`."""
+def kthvalue(input: Tensor, k: _int, dim: _int = -1, keepdim: _bool = False, *, out: Any = None) -> Picked:
+    """Return the `k`-th smallest value along `dim`, counted from 1, and where it first is."""
 def layer_norm(input: Tensor, normalized_shape: Sequence[_int], weight: Tensor | None = None, bias: Tensor | None = None, eps: _float = 1e-05) -> Tensor:
     """Standardise over the last dimensions, then multiply by `weight` and add `bias`."""
 from nbgrad._ops.options import layout as layout
@@ -550,6 +663,8 @@ def logaddexp(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | N
     """`log(exp(input) + exp(other))`, without overflow."""
 def logaddexp2(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """`log2(2 ** input + 2 ** other)`, without overflow."""
+def logcumsumexp(input: Tensor, dim: _int, *, out: Tensor | None = None) -> Tensor:
+    """Return `log(cumsum(exp(input)))` along `dim`, without overflow."""
 def logical_and(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Whether both are nonzero."""
 def logical_not(input: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -590,7 +705,11 @@ def maximum(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | Non
     """The larger of each pair. NaN wins, and a tie shares the gradient."""
 def mean(input: Tensor, dim: Dims = None, keepdim: _bool = False, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
     """Return the mean over `dim`. The mean of no elements is NaN."""
+def median(input: Tensor, dim: _int | None = None, keepdim: _bool = False, *, out: Any = None) -> Any:
+    """Return the median, or `(values, indices)` along `dim`. Of two middle values, the lower."""
 from nbgrad._ops.options import memory_format as memory_format
+def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
+    """Return a view of each vector, repeated over the grid of all. "xy" swaps the first two."""
 def min(input: Tensor, dim: _int | Tensor | None = None, keepdim: _bool = False, *, other: Tensor | None = None, out: Any = None) -> Any:
     """Return the smallest element, `(values, indices)` along `dim`, or `minimum` of two tensors.
 
@@ -600,10 +719,14 @@ def minimum(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | Non
     """The smaller of each pair. NaN wins, and a tie shares the gradient."""
 def mm(input: Tensor, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the product of two matrices."""
+def mode(input: Tensor, dim: _int = -1, keepdim: _bool = False, *, out: Any = None) -> Picked:
+    """Return the commonest value along `dim`, the least if several are, and where it last is."""
 def moveaxis(input: Tensor, source: _int | Sequence[_int], destination: _int | Sequence[_int]) -> Tensor:
     """Return a view with the dimensions `source` moved to `destination`."""
 def movedim(input: Tensor, source: _int | Sequence[_int], destination: _int | Sequence[_int]) -> Tensor:
     """Return a view with the dimensions `source` moved to `destination`."""
+def msort(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the values sorted along the first dimension."""
 def mul(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """`input * other`."""
 def multinomial(input: Tensor, num_samples: _int, replacement: _bool = False, *, generator: _Generator | None = None, out: Tensor | None = None) -> Tensor:
@@ -623,10 +746,16 @@ def nan_to_num_(self: Tensor, nan: Number | None = 0.0, posinf: Number | None = 
     """`nan_to_num`, in place. Replace NaN and infinities, by default with 0 and the largest finite numbers."""
 def nanmean(input: Tensor, dim: Dims = None, keepdim: _bool = False, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
     """Return the mean over `dim` of the elements that are not NaN."""
+def nanmedian(input: Tensor, dim: _int | None = None, keepdim: _bool = False, *, out: Any = None) -> Any:
+    """`median` of the elements that are not NaN."""
+def nanquantile(input: Tensor, q: _float | Tensor, dim: _int | None = None, keepdim: _bool = False, *, interpolation: str = 'linear', out: Tensor | None = None) -> Tensor:
+    """`quantile` of the elements that are not NaN."""
 def nansum(input: Tensor, dim: Dims = None, keepdim: _bool = False, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
     """Return the sum over `dim` of the elements that are not NaN."""
 def narrow(input: Tensor, dim: _int, start: _int | Tensor, length: _int) -> Tensor:
     """Return a view of `length` entries along `dim`, beginning at `start`."""
+def narrow_copy(input: Tensor, dim: _int, start: _int | Tensor, length: _int) -> Tensor:
+    """`narrow`, but it returns contiguous copies."""
 def ne(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Whether `input` differs from `other`."""
 def neg(input: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -644,6 +773,8 @@ from nbgrad import nn as nn
 from nbgrad.autograd.grad_mode import no_grad as no_grad
 def nonzero(input: Tensor, *, as_tuple: _bool = False) -> Any:
     """Return the positions of the nonzero elements: one row each, or one tensor per dimension."""
+def nonzero_static(input: Tensor, *, size: _int, fill_value: _int = -1) -> Tensor:
+    """`nonzero`, cut or filled to `size` rows."""
 def norm(input: Tensor, p: _float | str | None = 'fro', dim: Dims = None, keepdim: _bool = False, out: Tensor | None = None, dtype: dtypes.dtype | None = None) -> Tensor:
     """Return the vector `p`-norm over `dim`. "fro" is 2. The gradient at zero is zero."""
 def normal(mean: Tensor | _float = 0.0, std: Tensor | _float = 1.0, size: Sequence[_int] | None = None, *, generator: _Generator | None = None, out: Tensor | None = None, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
@@ -661,6 +792,8 @@ def outer(input: Tensor, vec2: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the matrix of products of two vectors' elements."""
 def permute(input: Tensor, *order: Any, dims: Sequence[_int] | None = None) -> Tensor:
     """Return a view with the dimensions in another order."""
+def permute_copy(input: Tensor, *order: Any, dims: Sequence[_int] | None = None) -> Tensor:
+    """`permute`, but it returns contiguous copies."""
 pi: _float
 def polar(abs: Tensor | Number, angle: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """A complex tensor from its magnitude and angle."""
@@ -675,6 +808,10 @@ def prod(input: Tensor, dim: _int | None = None, keepdim: _bool = False, *, dtyp
     """Return the product over `dim`. Integers and bools give int64."""
 def promote_types(type1: _dtype, type2: _dtype) -> _dtype:
     """Return the smallest dtype whose kind and size suit both."""
+def put(input: Tensor, index: Tensor, source: Tensor, accumulate: _bool = False) -> Tensor:
+    """`put_`, on a copy."""
+def quantile(input: Tensor, q: _float | Tensor, dim: _int | None = None, keepdim: _bool = False, *, interpolation: str = 'linear', out: Tensor | None = None) -> Tensor:
+    """Return the quantiles `q` along `dim`, or of all elements. A vector `q` adds a first dim."""
 def rad2deg(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Convert radians to degrees."""
 def rad2deg_(self: Tensor) -> Tensor:
@@ -707,6 +844,13 @@ def relu_(self: Tensor) -> Tensor:
     """`relu`, in place. `max(input, 0)`."""
 def remainder(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """The remainder with the sign of `other`, as Python's `%` gives."""
+def renorm(input: Tensor, p: _float, dim: _int, maxnorm: _float, *, out: Tensor | None = None) -> Tensor:
+    """Scale down each slice along `dim` whose `p`-norm is above `maxnorm`."""
+def repeat_interleave(input: Tensor, repeats: _int | Tensor | None = None, dim: _int | None = None, *, output_size: _int | None = None) -> Tensor:
+    """Repeat each slice along `dim`, or each element, a number of times that may be its own.
+
+    Given only a vector of counts, it repeats their positions.
+    """
 def reshape(input: Tensor, *sizes: Any, shape: Sequence[_int] | None = None) -> Tensor:
     """Return the elements in another shape: a view if the strides allow, and otherwise a copy."""
 def resolve_conj(input: Tensor) -> Tensor:
@@ -715,14 +859,19 @@ def resolve_neg(input: Tensor) -> Tensor:
     """Return `input`: conjugation and negation are never left pending."""
 def result_type(tensor: Tensor | dtypes.Number, other: Tensor | dtypes.Number) -> dtypes.dtype:
     """Return the dtype of arithmetic on two tensors or numbers."""
+from nbgrad import return_types as return_types
 def rms_norm(input: Tensor, normalized_shape: Sequence[_int], weight: Tensor | None = None, eps: _float | None = None) -> Tensor:
     """Divide by the root mean square over the last dimensions. `eps` defaults to the dtype's."""
 def roll(input: Tensor, shifts: _Dims, dims: _Dims | None = None) -> Tensor:
     """Shift elements along `dims`, or in row-major order. Those that fall off come round again."""
+def rot90(input: Tensor, k: _int = 1, dims: Sequence[_int] = ...) -> Tensor:
+    """Return a copy turned `k` quarter turns, from the first of `dims` towards the second."""
 def round(input: Tensor, *, decimals: _int = 0, out: Tensor | None = None) -> Tensor:
     """Round to `decimals` places, with halves going to the even neighbour."""
 def round_(self: Tensor, *, decimals: _int = 0) -> Tensor:
     """`round`, in place. Round to `decimals` places, with halves going to the even neighbour."""
+def row_stack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
+    """Join tensors along their first dimension. A vector is a row."""
 def rsqrt(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`1 / sqrt(input)`."""
 def rsqrt_(self: Tensor) -> Tensor:
@@ -741,10 +890,21 @@ def scatter(self: Tensor, dim: _int, index: Tensor, src: Tensor | Number | None 
     """`scatter_`, on a copy. Write each element of `src` where `index` says along `dim`. The last one written wins."""
 def scatter_add(self: Tensor, dim: _int, index: Tensor, src: Tensor) -> Tensor:
     """`scatter_add_`, on a copy. Add each element of `src` where `index` says along `dim`."""
+def scatter_reduce(input: Tensor, dim: _int, index: Tensor, src: Tensor, reduce: str, *, include_self: _bool = True, out: Tensor | None = None) -> Tensor:
+    """`scatter`, with the values that meet reduced by "sum", "prod", "mean", "amax" or "amin"."""
+def searchsorted(sorted_sequence: Tensor, input: Tensor | dtypes.Number, *, out_int32: _bool = False, right: _bool = False, side: str | None = None, sorter: Tensor | None = None, out: Tensor | None = None) -> Tensor:
+    """Return where each value would go in the sorted last dimension: before its equals, or `right`.
+
+    `sorter` lists the order of a sequence that is not sorted.
+    """
 def seed() -> _int:
     """Restart the default generator from an unpredictable seed, and return the seed."""
 def select(input: Tensor, dim: _int, index: _int) -> Tensor:
     """Return a view of position `index` along `dim`, without that dimension."""
+def select_copy(input: Tensor, dim: _int, index: _int) -> Tensor:
+    """`select`, but it returns contiguous copies."""
+def select_scatter(input: Tensor, src: Tensor, dim: _int, index: _int) -> Tensor:
+    """Return a copy with `src` at position `index` along `dim`."""
 def selu(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`elu`, scaled to keep the mean and variance of activations."""
 def selu_(self: Tensor) -> Tensor:
@@ -754,6 +914,12 @@ def set_default_device(device: Any) -> None:
     """Choose the device of new tensors that are given none, in all threads. None is the CPU."""
 def set_default_dtype(d: _dtype | type) -> None:
     """Make `float32` or `float64` the default floating-point dtype."""
+def set_default_tensor_type(t: Any) -> None:
+    """`set_default_dtype`, given `FloatTensor` or `DoubleTensor`, or the name of one."""
+def set_float32_matmul_precision(precision: str) -> None:
+    """Only remember "highest", "high" or "medium": products always have full precision."""
+def set_flush_denormal(mode: _bool) -> _bool:
+    """Return False, which says that subnormal numbers cannot be flushed to zero."""
 from nbgrad.autograd.grad_mode import set_grad_enabled as set_grad_enabled
 def set_num_threads(count: _int) -> None:
     """Use `count` threads for large tensors, in nbgrad's kernels and in NumPy's BLAS."""
@@ -778,6 +944,7 @@ def sign(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """-1, 0 or 1. NaN gives 0."""
 def sign_(self: Tensor) -> Tensor:
     """`sign`, in place. -1, 0 or 1. NaN gives 0."""
+from nbgrad import signal as signal
 def signbit(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Whether the sign bit is set, as it is in -0.0."""
 def sin(input: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -792,16 +959,22 @@ def sinh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The hyperbolic sine."""
 def sinh_(self: Tensor) -> Tensor:
     """`sinh`, in place. The hyperbolic sine."""
+def slice_scatter(input: Tensor, src: Tensor, dim: _int = 0, start: _int | None = None, end: _int | None = None, step: _int = 1) -> Tensor:
+    """Return a copy with `src` at `start:end:step` along `dim`."""
 def softmax(input: Tensor, dim: _int, dtype: dtypes.dtype | None = None, *, out: Tensor | None = None) -> Tensor:
     """Return `exp(input)`, scaled to sum to 1 along `dim`. A row that is all -inf gives NaN."""
 from nbgrad import solvers as solvers
-def sort(input: Tensor, dim: _int = -1, descending: _bool = False, stable: _bool = False) -> Sorted:
+def sort(input: Tensor, dim: _int = -1, descending: _bool = False, stable: _bool = False, *, out: Any = None) -> Picked:
     """Return the values sorted along `dim`, and where each came from. It is always stable."""
 from nbgrad import special as special
 def split(tensor: Tensor, split_size_or_sections: _int | Sequence[_int], dim: _int = 0) -> tuple[Tensor, ...]:
     """Return views of consecutive pieces along `dim`, of one size or of the given sizes."""
+def split_copy(tensor: Tensor, split_size_or_sections: _int | Sequence[_int], dim: _int = 0) -> tuple[Tensor, ...]:
+    """`split`, but it returns contiguous copies."""
 def split_with_sizes(input: Tensor, split_sizes: Sequence[_int], dim: _int = 0) -> tuple[Tensor, ...]:
     """Return views of consecutive pieces along `dim`, of the given sizes."""
+def split_with_sizes_copy(input: Tensor, split_sizes: Sequence[_int], dim: _int = 0) -> tuple[Tensor, ...]:
+    """`split_with_sizes`, but it returns contiguous copies."""
 def sqrt(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The square root."""
 def sqrt_(self: Tensor) -> Tensor:
@@ -812,6 +985,8 @@ def square_(self: Tensor) -> Tensor:
     """`square`, in place. `input * input`."""
 def squeeze(input: Tensor, dim: _int | Sequence[_int] | None = None, *more: _int) -> Tensor:
     """Return a view without the dimensions of size 1, or without those of them in `dim`."""
+def squeeze_copy(input: Tensor, dim: _int | Sequence[_int] | None = None, *more: _int) -> Tensor:
+    """`squeeze`, but it returns contiguous copies."""
 def stack(tensors: Sequence[Tensor], dim: _int = 0, *, out: Tensor | None = None, axis: _int | None = None) -> Tensor:
     """Join tensors of one shape along a new dimension. `axis` is another name for `dim`."""
 def std(input: Tensor, dim: Dims = None, unbiased: _bool | None = None, keepdim: _bool = False, *, correction: _float | None = None, out: Tensor | None = None) -> Tensor:
@@ -833,6 +1008,8 @@ def swapdims(input: Tensor, dim0: _int, dim1: _int) -> Tensor:
     """Return a view with two dimensions swapped."""
 def t(input: Tensor) -> Tensor:
     """Return the transpose of a matrix, as a view."""
+def t_copy(input: Tensor) -> Tensor:
+    """`t`, but it returns contiguous copies."""
 def take(input: Tensor, index: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the elements at `index`, counted as if `input` were flat."""
 def take_along_dim(input: Tensor, indices: Tensor, dim: _int | None = None, *, out: Tensor | None = None) -> Tensor:
@@ -858,16 +1035,26 @@ def threshold_(self: Tensor, threshold: Number, value: Number) -> Tensor:
     """`threshold`, in place. `input` above `threshold`, and `value` elsewhere."""
 def tile(input: Tensor, *sizes: Any, dims: Sequence[_int] | None = None) -> Tensor:
     """`repeat`, with a count of 1 for the leading dimensions that are not given one."""
-def topk(input: Tensor, k: _int, dim: _int = -1, largest: _bool = True, sorted: _bool = True) -> Sorted:
+def topk(input: Tensor, k: _int, dim: _int = -1, largest: _bool = True, sorted: _bool = True, *, out: Any = None) -> Picked:
     """Return the `k` largest or smallest values along `dim`, in order, and their indices."""
 def trace(input: Tensor) -> Tensor:
     """Return the sum of a matrix's diagonal."""
 def transpose(input: Tensor, dim0: _int, dim1: _int) -> Tensor:
     """Return a view with two dimensions swapped."""
+def transpose_copy(input: Tensor, dim0: _int, dim1: _int) -> Tensor:
+    """`transpose`, but it returns contiguous copies."""
+def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: Any = None, dim: _int = -1) -> Tensor:
+    """Integrate along `dim` by the trapezoid rule, at the points `x` or else `dx` or 1 apart."""
+def trapz(y: Tensor, x: Tensor | None = None, *, dx: Any = None, dim: _int = -1) -> Tensor:
+    """Integrate along `dim` by the trapezoid rule, at the points `x` or else `dx` or 1 apart."""
 def tril(input: Tensor, diagonal: _int = 0, *, out: Tensor | None = None) -> Tensor:
     """Return a copy with zeros above a diagonal of the last two dimensions."""
+def tril_indices(row: _int, col: _int, offset: _int = 0, **options: Any) -> Tensor:
+    """Return the rows and, under them, the columns of the elements that `tril` keeps."""
 def triu(input: Tensor, diagonal: _int = 0, *, out: Tensor | None = None) -> Tensor:
     """Return a copy with zeros below a diagonal of the last two dimensions."""
+def triu_indices(row: _int, col: _int, offset: _int = 0, **options: Any) -> Tensor:
+    """Return the rows and, under them, the columns of the elements that `triu` keeps."""
 def true_divide(input: Tensor | Number, other: Tensor | Number, *, rounding_mode: str | None = None, out: Tensor | None = None) -> Tensor:
     """`input / other`, rounded if `rounding_mode` is "trunc" or "floor"."""
 def trunc(input: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -877,27 +1064,54 @@ def trunc_(self: Tensor) -> Tensor:
 uint8: _dtype
 def unbind(input: Tensor, dim: _int = 0) -> tuple[Tensor, ...]:
     """Return a view of each position along `dim`."""
+def unbind_copy(input: Tensor, dim: _int = 0) -> tuple[Tensor, ...]:
+    """`unbind`, but it returns contiguous copies."""
 def unflatten(input: Tensor, dim: _int, sizes: Sequence[_int]) -> Tensor:
     """Return a view with `dim` split into `sizes`."""
+def unfold_copy(self: Tensor, dimension: _int, size: _int, step: _int) -> Tensor:
+    """`unfold`, but it returns contiguous copies."""
+def unique(input: Tensor, sorted: _bool = True, return_inverse: _bool = False, return_counts: _bool = False, dim: _int | None = None) -> Any:
+    """Return the distinct elements, or slices along `dim`, always sorted. No NaN equals another.
+
+    If asked, also return where each original went, and how many went to each place.
+    """
+def unique_consecutive(input: Tensor, return_inverse: _bool = False, return_counts: _bool = False, dim: _int | None = None) -> Any:
+    """`unique` without sorting, so that only equal neighbours are merged."""
+def unravel_index(indices: Tensor, shape: _int | Sequence[_int]) -> tuple[Tensor, ...]:
+    """Return the coordinates in `shape` of positions counted in row-major order."""
 def unsqueeze(input: Tensor, dim: _int) -> Tensor:
     """Return a view with a new dimension of size 1 at `dim`."""
+def unsqueeze_copy(input: Tensor, dim: _int) -> Tensor:
+    """`unsqueeze`, but it returns contiguous copies."""
+def use_deterministic_algorithms(mode: _bool, *, warn_only: _bool = False) -> None:
+    """Only remember the wish. The CPU always repeats its results; CUDA's indexed sums may not."""
 from nbgrad import utils as utils
+def vander(x: Tensor, N: _int | None = None, increasing: _bool = False) -> Tensor:
+    """Return a column for each power of a vector, from `N - 1` down to 0."""
 def var(input: Tensor, dim: Dims = None, unbiased: _bool | None = None, keepdim: _bool = False, *, correction: _float | None = None, out: Tensor | None = None) -> Tensor:
     """Return the variance over `dim`. It divides by the count less `correction`, 1 by default."""
 def var_mean(input: Tensor, dim: Dims = None, unbiased: _bool | None = None, keepdim: _bool = False, *, correction: _float | None = None) -> tuple[Tensor, Tensor]:
     """Return `var` and `mean`."""
+def vdot(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the inner product of two vectors, the first of them conjugated."""
 def view_as_complex(input: Tensor) -> Tensor:
     """Return a view of a last dimension of two real elements as complex ones."""
 def view_as_real(input: Tensor) -> Tensor:
     """Return a view of complex elements as a last dimension of two real ones."""
+def view_copy(self: Tensor, *shape: Any, size: Any = None, dtype: dtypes.dtype | None = None) -> Tensor:
+    """`view`, but it returns contiguous copies."""
 def vsplit(input: Tensor, indices_or_sections: Sections) -> tuple[Tensor, ...]:
     """`tensor_split` along the rows. A number of pieces must divide them."""
+def vstack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
+    """Join tensors along their first dimension. A vector is a row."""
 def where(condition: Tensor, input: Tensor | Number | None = None, other: Tensor | Number | None = None, *, out: Tensor | None = None) -> Any:
     """Return `input` where `condition` holds and `other` elsewhere; or, alone, where it holds."""
 def xlogy(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """`input * log(other)`, and 0 where `input` is 0."""
 def xlogy_(self: Tensor, other: Tensor | Number) -> Tensor:
     """`xlogy`, in place. `input * log(other)`, and 0 where `input` is 0."""
+def zero_(self: Tensor) -> Tensor:
+    """Set every element to zero."""
 def zeros(*size: Any, out: Tensor | None = None, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
     """Return a tensor of zeros."""
 def zeros_like(input: Tensor, *, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:

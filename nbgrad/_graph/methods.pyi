@@ -20,10 +20,12 @@ from nbgrad._ops.axes import Dims
 from nbgrad._ops.extremes import MinMax
 from nbgrad._ops.fields import RemovableHandle
 from nbgrad._ops.generator import Generator
+from nbgrad._ops.histograms import Histogram
 from nbgrad._ops.options import layout as _layout
 from nbgrad._ops.options import memory_format
 from nbgrad._ops.pieces import Sections
-from nbgrad._ops.sorting import Sorted
+from nbgrad._ops.results import Picked
+from nbgrad._ops.special_functions import Scaled
 from nbgrad._ops.storages import TypedStorage
 from nbgrad._ops.storages import UntypedStorage
 from types import EllipsisType
@@ -212,6 +214,10 @@ class TensorMethods:
         """`input + alpha * other`."""
     def add_(self, other: Tensor | Number, last: Tensor | None = None, *, alpha: Number = 1) -> Tensor:
         """`add`, in place. `input + alpha * other`."""
+    def addbmm(self, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
+        """`addmm`, with the sum of the products of two batches of matrices."""
+    def addbmm_(self, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
+        """`addbmm`, in place."""
     def addcdiv(self, tensor1: Tensor | Number, tensor2: Tensor | Number, *, value: Number = 1) -> Tensor:
         """`input + value * tensor1 / tensor2`."""
     def addcdiv_(self, tensor1: Tensor | Number, tensor2: Tensor | Number, last: Tensor | None = None, *, value: Number = 1) -> Tensor:
@@ -222,8 +228,16 @@ class TensorMethods:
         """`addcmul`, in place. `input + value * tensor1 * tensor2`."""
     def addmm(self, mat1: Tensor, mat2: Tensor, *, beta: dtypes.Number = 1, alpha: dtypes.Number = 1, out: Tensor | None = None) -> Tensor:
         """Return `beta * input + alpha * (mat1 @ mat2)`. If `beta` is 0, NaN in `input` is ignored."""
-    def addmm_(self, mat1: Tensor, mat2: Tensor, *, beta: dtypes.Number = 1, alpha: dtypes.Number = 1) -> Tensor:
+    def addmm_(self, mat1: Tensor, mat2: Tensor, *, beta: dtypes.Number = 1, alpha: dtypes.Number = 1, out: Tensor | None = None) -> Tensor:
         """`addmm`, in place."""
+    def addmv(self, mat: Tensor, vec: Tensor, *, beta: Number = 1, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
+        """Return `beta * input + alpha * (mat @ vec)`. If `beta` is 0, NaN in `input` is ignored."""
+    def addmv_(self, mat: Tensor, vec: Tensor, *, beta: Number = 1, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
+        """`addmv`, in place."""
+    def addr(self, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
+        """`addmm`, with the outer product of two vectors."""
+    def addr_(self, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
+        """`addr`, in place."""
     def adjoint(self) -> Tensor:
         """The conjugate transpose of the last two dimensions: a view only if the tensor is real."""
     def all(self, dim: Dims = None, keepdim: _bool = False, *, out: Tensor | None = None) -> Tensor:
@@ -240,6 +254,8 @@ class TensorMethods:
         """The angle in the complex plane, in radians."""
     def any(self, dim: Dims = None, keepdim: _bool = False, *, out: Tensor | None = None) -> Tensor:
         """Return whether some element over `dim` is nonzero."""
+    def apply_(self, callable: Callable[[Any], Any]) -> Tensor:
+        """Replace each element by a Python function of it. It is slow, and has no gradient."""
     def arccos(self) -> Tensor:
         """The inverse cosine."""
     def arccos_(self) -> Tensor:
@@ -304,10 +320,16 @@ class TensorMethods:
         """`atanh`, in place. The inverse hyperbolic tangent."""
     def backward(self, gradient: Tensor | None = None, retain_graph: _bool | None = None, create_graph: _bool = False, inputs: Tensors | None = None) -> None:
         """Add this tensor's gradient to the `.grad` of each leaf. See `autograd.backward`."""
+    def baddbmm(self, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
+        """`addmm`, for each pair of matrices in two batches."""
+    def baddbmm_(self, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
+        """`baddbmm`, in place."""
     def bernoulli(self, p: _float | None = None, *, generator: Generator | None = None, out: Tensor | None = None) -> Tensor:
         """Return ones and zeros like `input`, with the probabilities in `input` or else `p`."""
     def bernoulli_(self, p: _float | Tensor = 0.5, *, generator: Generator | None = None) -> Tensor:
         """Fill with ones, each with probability `p`, and zeros."""
+    def bincount(self, weights: Tensor | None = None, minlength: _int = 0) -> Tensor:
+        """Return how often each of 0, 1, 2, ... occurs in a vector, or the sum of its `weights`."""
     def bitwise_and(self, other: Tensor | Number) -> Tensor:
         """The bits that are set in both."""
     def bitwise_and_(self, other: Tensor | Number) -> Tensor:
@@ -386,6 +408,8 @@ class TensorMethods:
         """The magnitude of `input` with the sign of `other`."""
     def copysign_(self, other: Tensor | Number) -> Tensor:
         """`copysign`, in place. The magnitude of `input` with the sign of `other`."""
+    def corrcoef(self) -> Tensor:
+        """Return the correlation coefficients of rows."""
     def cos(self) -> Tensor:
         """The cosine."""
     def cos_(self) -> Tensor:
@@ -396,17 +420,25 @@ class TensorMethods:
         """`cosh`, in place. The hyperbolic cosine."""
     def count_nonzero(self, dim: Dims = None) -> Tensor:
         """Return how many elements over `dim` are nonzero."""
+    def cov(self, *, correction: _int = 1, fweights: Tensor | None = None, aweights: Tensor | None = None) -> Tensor:
+        """Return the covariances of rows. `fweights` repeats each column, and `aweights` weighs it."""
     def cpu(self, memory_format: memory_format | None = None) -> Tensor:
         """Return this tensor in the host's memory."""
+    def cross(self, other: Tensor, dim: _int | None = None, *, out: Tensor | None = None) -> Tensor:
+        """Return the cross product of vectors along `dim`, by default the first of size 3."""
     def cuda(self, device: Any = None, non_blocking: _bool = False, memory_format: memory_format | None = None) -> Tensor:
         """Return this tensor in the GPU's memory."""
+    def cummax(self, dim: _int, *, out: Any = None) -> Picked:
+        """Return the running maximum along `dim`, and where it was last reached."""
+    def cummin(self, dim: _int, *, out: Any = None) -> Picked:
+        """Return the running minimum along `dim`, and where it was last reached."""
     def cumprod(self, dim: _int, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
         """Return the running product along `dim`."""
-    def cumprod_(self, dim: _int) -> Tensor:
+    def cumprod_(self, dim: _int, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
         """`cumprod`, in place."""
     def cumsum(self, dim: _int, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
         """Return the running sum along `dim`."""
-    def cumsum_(self, dim: _int) -> Tensor:
+    def cumsum_(self, dim: _int, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
         """`cumsum`, in place."""
     @property
     def data(self) -> Tensor:
@@ -430,9 +462,13 @@ class TensorMethods:
         """Return a copy of a matrix's diagonal, or the matrix that has a vector as its diagonal."""
     def diag_embed(self, offset: _int = 0, dim1: _int = -2, dim2: _int = -1) -> Tensor:
         """Return matrices of zeros, each with a vector of the last dimension on a diagonal."""
+    def diagflat(self, offset: _int = 0) -> Tensor:
+        """Return a matrix of zeros with the flattened input on a diagonal."""
     def diagonal(self, offset: _int = 0, dim1: _int = 0, dim2: _int = 1) -> Tensor:
         """Return a view of the diagonal of two dimensions, as a new last dimension."""
-    def diff(self, n: _int = 1, dim: _int = -1, prepend: Tensor | None = None, append: Tensor | None = None) -> Tensor:
+    def diagonal_scatter(self, src: Tensor, offset: _int = 0, dim1: _int = 0, dim2: _int = 1) -> Tensor:
+        """Return a copy with `src` on a diagonal."""
+    def diff(self, n: _int = 1, dim: _int = -1, prepend: Tensor | None = None, append: Tensor | None = None, *, out: Tensor | None = None) -> Tensor:
         """Return the differences of neighbours along `dim`, taken `n` times."""
     def digamma(self) -> Tensor:
         """The derivative of `lgamma`."""
@@ -440,6 +476,8 @@ class TensorMethods:
         """`digamma`, in place. The derivative of `lgamma`."""
     def dim(self) -> _int:
         """The number of dimensions."""
+    def dist(self, other: Tensor, p: _float = 2) -> Tensor:
+        """Return the `p`-norm of `input - other`."""
     def div(self, other: Tensor | Number, *, rounding_mode: str | None = None) -> Tensor:
         """`input / other`, rounded if `rounding_mode` is "trunc" or "floor"."""
     def div_(self, other: Tensor | Number, *, rounding_mode: str | None = None) -> Tensor:
@@ -507,6 +545,10 @@ class TensorMethods:
         """Merge the dimensions from `start_dim` to `end_dim` into one, as `reshape` would."""
     def flip(self, dims: _Dims, *more: _int) -> Tensor:
         """Return a copy in reverse order along each of `dims`."""
+    def fliplr(self) -> Tensor:
+        """Return a copy with the columns in reverse order."""
+    def flipud(self) -> Tensor:
+        """Return a copy with the rows in reverse order."""
     def float(self, memory_format: memory_format | None = None) -> Tensor:
         """Cast to float32."""
     def float_power(self, exponent: Tensor | Number) -> Tensor:
@@ -533,6 +575,8 @@ class TensorMethods:
         """The fractional part, with the sign of `input`."""
     def frac_(self) -> Tensor:
         """`frac`, in place. The fractional part, with the sign of `input`."""
+    def frexp(self, *, out: Any = None) -> Scaled:
+        """Return mantissas of magnitude in [0.5, 1), and the int32 powers of two that scale them."""
     def gather(self, dim: _int, index: Tensor, *, sparse_grad: _bool = False, out: Tensor | None = None) -> Tensor:
         """Return, for each position of `index`, the element that it picks along `dim`."""
     def gcd(self, other: Tensor | Number) -> Tensor:
@@ -547,6 +591,8 @@ class TensorMethods:
         """Fill with the number of trials up to the first success, each with probability `p`."""
     def ger(self, vec2: Tensor, *, out: Tensor | None = None) -> Tensor:
         """Return the matrix of products of two vectors' elements."""
+    def get_device(self) -> _int:
+        """Return the number of the tensor's GPU, or -1 on the CPU."""
     @property
     def grad(self) -> Tensor | None:
         """The gradient that backward has accumulated, for a leaf or after `retain_grad()`."""
@@ -573,6 +619,10 @@ class TensorMethods:
         """0 below zero, `values` at zero, and 1 above."""
     def heaviside_(self, values: Tensor | Number) -> Tensor:
         """`heaviside`, in place. 0 below zero, `values` at zero, and 1 above."""
+    def histc(self, bins: _int = 100, min: _float = 0, max: _float = 0, *, out: Tensor | None = None) -> Tensor:
+        """Return the counts in equal bins from `min` to `max`, or over all values if they are equal."""
+    def histogram(self, bins: _int | Tensor = 100, *, range: Sequence[_float] | None = None, weight: Tensor | None = None, density: _bool = False, out: Any = None) -> Histogram:
+        """Return the counts in `bins`, a number of equal bins or their edges, and those edges."""
     def hsplit(self, indices_or_sections: Sections) -> tuple[Tensor, ...]:
         """`tensor_split` along the columns, or along a vector. A number of pieces must divide them."""
     def hypot(self, other: Tensor | Number) -> Tensor:
@@ -583,6 +633,14 @@ class TensorMethods:
         """The modified Bessel function of the first kind, of order 0."""
     def i0_(self) -> Tensor:
         """`i0`, in place. The modified Bessel function of the first kind, of order 0."""
+    def igamma(self, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+        """The regularized lower incomplete gamma function. Only `other` has a gradient."""
+    def igamma_(self, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+        """`igamma`, in place."""
+    def igammac(self, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+        """`1 - igamma(input, other)`, accurate where that is small."""
+    def igammac_(self, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+        """`igammac`, in place."""
     @property
     def imag(self) -> Tensor:
         """A view of the imaginary parts."""
@@ -604,6 +662,10 @@ class TensorMethods:
         """`index_put_`, on a copy. `input[indices] = values`, or with `accumulate`, add them, once for each repeat."""
     def index_put_(self, indices: tuple[Tensor, ...], values: Tensor, accumulate: _bool = False) -> Tensor:
         """`input[indices] = values`, or with `accumulate`, add them, once for each repeat."""
+    def index_reduce(self, dim: _int, index: Tensor, source: Tensor, reduce: str, *, include_self: _bool = True, out: Tensor | None = None) -> Tensor:
+        """`scatter_reduce` of whole slices, to the positions along `dim` that `index` lists."""
+    def index_reduce_(self, dim: _int, index: Tensor, source: Tensor, reduce: str, *, include_self: _bool = True, out: Tensor | None = None) -> Tensor:
+        """`index_reduce`, in place."""
     def index_select(self, dim: _int, index: Tensor, *, out: Tensor | None = None) -> Tensor:
         """Return the slices along `dim` that `index` lists."""
     def inner(self, other: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -624,15 +686,50 @@ class TensorMethods:
         """Whether the elements are on a GPU."""
     def is_floating_point(self) -> _bool:
         """Return whether the dtype is float32 or float64."""
+    def is_inference(self) -> _bool:
+        """Return False: no tensor is pinned, or restricted to inference."""
     @property
     def is_leaf(self) -> _bool:
         """Whether the tensor has no history."""
+    @property
+    def is_meta(self) -> _bool:
+        """False: every tensor is dense, and on the CPU or a CUDA device."""
+    @property
+    def is_mkldnn(self) -> _bool:
+        """False: every tensor is dense, and on the CPU or a CUDA device."""
+    @property
+    def is_mps(self) -> _bool:
+        """False: every tensor is dense, and on the CPU or a CUDA device."""
     def is_neg(self) -> _bool:
         """Return False: conjugation and negation are never left pending."""
+    @property
+    def is_nested(self) -> _bool:
+        """False: every tensor is dense, and on the CPU or a CUDA device."""
     def is_nonzero(self) -> _bool:
         """Return whether the only element is not zero."""
+    def is_pinned(self) -> _bool:
+        """Return False: no tensor is pinned, or restricted to inference."""
+    @property
+    def is_quantized(self) -> _bool:
+        """False: every tensor is dense, and on the CPU or a CUDA device."""
+    def is_same_size(self, other: Tensor) -> _bool:
+        """Return whether two tensors have one shape."""
+    def is_set_to(self, tensor: Tensor) -> _bool:
+        """Return whether two tensors have the same elements in memory, in the same places."""
     def is_signed(self) -> _bool:
         """Return whether the dtype has negative values."""
+    @property
+    def is_sparse(self) -> _bool:
+        """False: every tensor is dense, and on the CPU or a CUDA device."""
+    @property
+    def is_sparse_csr(self) -> _bool:
+        """False: every tensor is dense, and on the CPU or a CUDA device."""
+    @property
+    def is_xla(self) -> _bool:
+        """False: every tensor is dense, and on the CPU or a CUDA device."""
+    @property
+    def is_xpu(self) -> _bool:
+        """False: every tensor is dense, and on the CPU or a CUDA device."""
     def isclose(self, other: Tensor | Number, rtol: Number = 1e-05, atol: Number = 1e-08, equal_nan: _bool = False) -> Tensor:
         """Whether `input` is within `atol + rtol * abs(other)` of `other`."""
     def isfinite(self) -> Tensor:
@@ -654,6 +751,10 @@ class TensorMethods:
     @property
     def itemsize(self) -> _int:
         """The bytes in one element."""
+    def kron(self, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+        """Return the Kronecker product: a block of `other` times each element of `input`."""
+    def kthvalue(self, k: _int, dim: _int = -1, keepdim: _bool = False, *, out: Any = None) -> Picked:
+        """Return the `k`-th smallest value along `dim`, counted from 1, and where it first is."""
     @property
     def layout(self) -> _layout:
         """Always `nbgrad.strided`."""
@@ -709,6 +810,8 @@ class TensorMethods:
         """`log(exp(input) + exp(other))`, without overflow."""
     def logaddexp2(self, other: Tensor | Number) -> Tensor:
         """`log2(2 ** input + 2 ** other)`, without overflow."""
+    def logcumsumexp(self, dim: _int, *, out: Tensor | None = None) -> Tensor:
+        """Return `log(cumsum(exp(input)))` along `dim`, without overflow."""
     def logical_and(self, other: Tensor | Number) -> Tensor:
         """Whether both are nonzero."""
     def logical_and_(self, other: Tensor | Number) -> Tensor:
@@ -764,6 +867,8 @@ class TensorMethods:
         """The larger of each pair. NaN wins, and a tie shares the gradient."""
     def mean(self, dim: Dims = None, keepdim: _bool = False, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
         """Return the mean over `dim`. The mean of no elements is NaN."""
+    def median(self, dim: _int | None = None, keepdim: _bool = False, *, out: Any = None) -> Any:
+        """Return the median, or `(values, indices)` along `dim`. Of two middle values, the lower."""
     def min(self, dim: _int | Tensor | None = None, keepdim: _bool = False, *, other: Tensor | None = None, out: Any = None) -> Any:
         """Return the smallest element, `(values, indices)` along `dim`, or `minimum` of two tensors.
 
@@ -773,10 +878,14 @@ class TensorMethods:
         """The smaller of each pair. NaN wins, and a tie shares the gradient."""
     def mm(self, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:
         """Return the product of two matrices."""
+    def mode(self, dim: _int = -1, keepdim: _bool = False, *, out: Any = None) -> Picked:
+        """Return the commonest value along `dim`, the least if several are, and where it last is."""
     def moveaxis(self, source: _int | Sequence[_int], destination: _int | Sequence[_int]) -> Tensor:
         """Return a view with the dimensions `source` moved to `destination`."""
     def movedim(self, source: _int | Sequence[_int], destination: _int | Sequence[_int]) -> Tensor:
         """Return a view with the dimensions `source` moved to `destination`."""
+    def msort(self, *, out: Tensor | None = None) -> Tensor:
+        """Return the values sorted along the first dimension."""
     def mul(self, other: Tensor | Number) -> Tensor:
         """`input * other`."""
     def mul_(self, other: Tensor | Number) -> Tensor:
@@ -799,10 +908,16 @@ class TensorMethods:
         """`nan_to_num`, in place. Replace NaN and infinities, by default with 0 and the largest finite numbers."""
     def nanmean(self, dim: Dims = None, keepdim: _bool = False, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
         """Return the mean over `dim` of the elements that are not NaN."""
+    def nanmedian(self, dim: _int | None = None, keepdim: _bool = False, *, out: Any = None) -> Any:
+        """`median` of the elements that are not NaN."""
+    def nanquantile(self, q: _float | Tensor, dim: _int | None = None, keepdim: _bool = False, *, interpolation: str = 'linear', out: Tensor | None = None) -> Tensor:
+        """`quantile` of the elements that are not NaN."""
     def nansum(self, dim: Dims = None, keepdim: _bool = False, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
         """Return the sum over `dim` of the elements that are not NaN."""
     def narrow(self, dim: _int, start: _int | Tensor, length: _int) -> Tensor:
         """Return a view of `length` entries along `dim`, beginning at `start`."""
+    def narrow_copy(self, dim: _int, start: _int | Tensor, length: _int) -> Tensor:
+        """`narrow`, but it returns contiguous copies."""
     @property
     def nbytes(self) -> _int:
         """The bytes in all elements."""
@@ -845,6 +960,8 @@ class TensorMethods:
         """`nextafter`, in place. The floating-point number next to `input`, in the direction of `other`."""
     def nonzero(self, *, as_tuple: _bool = False) -> Any:
         """Return the positions of the nonzero elements: one row each, or one tensor per dimension."""
+    def nonzero_static(self, *, size: _int, fill_value: _int = -1) -> Tensor:
+        """`nonzero`, cut or filled to `size` rows."""
     def norm(self, p: _float | str | None = 'fro', dim: Dims = None, keepdim: _bool = False, out: Tensor | None = None, dtype: dtypes.dtype | None = None) -> Tensor:
         """Return the vector `p`-norm over `dim`. "fro" is 2. The gradient at zero is zero."""
     def normal_(self, mean: _float = 0, std: _float = 1, *, generator: Generator | None = None) -> Tensor:
@@ -861,6 +978,8 @@ class TensorMethods:
         """Return the matrix of products of two vectors' elements."""
     def permute(self, *order: Any, dims: Sequence[_int] | None = None) -> Tensor:
         """Return a view with the dimensions in another order."""
+    def pin_memory(self) -> Tensor:
+        """Return this tensor: nbgrad does not pin memory."""
     def polygamma(self, n: _int) -> Tensor:
         """The `n`-th derivative of `digamma`."""
     def polygamma_(self, n: _int) -> Tensor:
@@ -873,6 +992,12 @@ class TensorMethods:
         """`pow`, in place. `input` to the power of `exponent`."""
     def prod(self, dim: _int | None = None, keepdim: _bool = False, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
         """Return the product over `dim`. Integers and bools give int64."""
+    def put(self, index: Tensor, source: Tensor, accumulate: _bool = False) -> Tensor:
+        """`put_`, on a copy."""
+    def put_(self, index: Tensor, source: Tensor, accumulate: _bool = False) -> Tensor:
+        """Write or add `source` at `index`, counted as if this tensor were flat."""
+    def quantile(self, q: _float | Tensor, dim: _int | None = None, keepdim: _bool = False, *, interpolation: str = 'linear', out: Tensor | None = None) -> Tensor:
+        """Return the quantiles `q` along `dim`, or of all elements. A vector `q` adds a first dim."""
     def rad2deg(self) -> Tensor:
         """Convert radians to degrees."""
     def rad2deg_(self) -> Tensor:
@@ -905,8 +1030,17 @@ class TensorMethods:
         """The remainder with the sign of `other`, as Python's `%` gives."""
     def remainder_(self, other: Tensor | Number) -> Tensor:
         """`remainder`, in place. The remainder with the sign of `other`, as Python's `%` gives."""
+    def renorm(self, p: _float, dim: _int, maxnorm: _float, *, out: Tensor | None = None) -> Tensor:
+        """Scale down each slice along `dim` whose `p`-norm is above `maxnorm`."""
+    def renorm_(self, p: _float, dim: _int, maxnorm: _float, *, out: Tensor | None = None) -> Tensor:
+        """`renorm`, in place."""
     def repeat(self, *sizes: Any, repeats: Sequence[_int] | None = None) -> Tensor:
         """Return copies of the tensor side by side, so many along each dimension."""
+    def repeat_interleave(self, repeats: _int | Tensor | None = None, dim: _int | None = None, *, output_size: _int | None = None) -> Tensor:
+        """Repeat each slice along `dim`, or each element, a number of times that may be its own.
+
+        Given only a vector of counts, it repeats their positions.
+        """
     @property
     def requires_grad(self) -> _bool:
         """Whether ops on this tensor are recorded."""
@@ -936,6 +1070,8 @@ class TensorMethods:
         """Whether `retain_grad()` is in effect."""
     def roll(self, shifts: _Dims, dims: _Dims | None = None) -> Tensor:
         """Shift elements along `dims`, or in row-major order. Those that fall off come round again."""
+    def rot90(self, k: _int = 1, dims: Sequence[_int] = ...) -> Tensor:
+        """Return a copy turned `k` quarter turns, from the first of `dims` towards the second."""
     def round(self, *, decimals: _int = 0) -> Tensor:
         """Round to `decimals` places, with halves going to the even neighbour."""
     def round_(self, *, decimals: _int = 0) -> Tensor:
@@ -952,8 +1088,14 @@ class TensorMethods:
         """`scatter_add_`, on a copy. Add each element of `src` where `index` says along `dim`."""
     def scatter_add_(self, dim: _int, index: Tensor, src: Tensor) -> Tensor:
         """Add each element of `src` where `index` says along `dim`."""
+    def scatter_reduce(self, dim: _int, index: Tensor, src: Tensor, reduce: str, *, include_self: _bool = True, out: Tensor | None = None) -> Tensor:
+        """`scatter`, with the values that meet reduced by "sum", "prod", "mean", "amax" or "amin"."""
+    def scatter_reduce_(self, dim: _int, index: Tensor, src: Tensor, reduce: str, *, include_self: _bool = True, out: Tensor | None = None) -> Tensor:
+        """`scatter_reduce`, in place."""
     def select(self, dim: _int, index: _int) -> Tensor:
         """Return a view of position `index` along `dim`, without that dimension."""
+    def select_scatter(self, src: Tensor, dim: _int, index: _int) -> Tensor:
+        """Return a copy with `src` at position `index` along `dim`."""
     def set_(self, source: Tensor | None = None) -> Tensor:
         """Point this tensor at the memory of `source`, or at no elements. Neither may be tracked."""
     def sgn(self) -> Tensor:
@@ -989,9 +1131,11 @@ class TensorMethods:
         """`sinh`, in place. The hyperbolic sine."""
     def size(self, dim: _int | None = None) -> Any:
         """Return the shape, or the size of one dimension."""
+    def slice_scatter(self, src: Tensor, dim: _int = 0, start: _int | None = None, end: _int | None = None, step: _int = 1) -> Tensor:
+        """Return a copy with `src` at `start:end:step` along `dim`."""
     def softmax(self, dim: _int, dtype: dtypes.dtype | None = None, *, out: Tensor | None = None) -> Tensor:
         """Return `exp(input)`, scaled to sum to 1 along `dim`. A row that is all -inf gives NaN."""
-    def sort(self, dim: _int = -1, descending: _bool = False, stable: _bool = False) -> Sorted:
+    def sort(self, dim: _int = -1, descending: _bool = False, stable: _bool = False, *, out: Any = None) -> Picked:
         """Return the values sorted along `dim`, and where each came from. It is always stable."""
     def split(self, split_size: _int | Sequence[_int], dim: _int = 0) -> tuple[Tensor, ...]:
         """Return views of consecutive pieces along `dim`, of one size or of the given sizes."""
@@ -1029,6 +1173,8 @@ class TensorMethods:
         """`sub`, in place. `input - alpha * other`."""
     def sum(self, dim: Dims = None, keepdim: _bool = False, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
         """Return the sum over `dim`, accumulated in 64 bits. Integers and bools give int64."""
+    def sum_to_size(self, *sizes: Any, size: Sequence[_int] | None = None) -> Tensor:
+        """Undo broadcasting: sum down to a shape that could be repeated to this tensor's."""
     def swapaxes(self, axis0: _int, axis1: _int) -> Tensor:
         """`transpose`, under NumPy's name."""
     def swapaxes_(self, axis0: _int, axis1: _int) -> Tensor:
@@ -1059,9 +1205,11 @@ class TensorMethods:
         """`repeat`, with a count of 1 for the leading dimensions that are not given one."""
     def to(self, *args: Any, device: Any = None, dtype: Any = None, non_blocking: _bool = False, copy: _bool = False, memory_format: memory_format | None = None) -> Tensor:
         """Convert to a dtype, a device, both, or those of another tensor, copying only if need be."""
+    def to_dense(self, dtype: dtypes.dtype | None = None) -> Tensor:
+        """Return this tensor, which is dense already, or its cast to `dtype`."""
     def tolist(self) -> Any:
         """Return the elements as nested lists of Python numbers."""
-    def topk(self, k: _int, dim: _int = -1, largest: _bool = True, sorted: _bool = True) -> Sorted:
+    def topk(self, k: _int, dim: _int = -1, largest: _bool = True, sorted: _bool = True, *, out: Any = None) -> Picked:
         """Return the `k` largest or smallest values along `dim`, in order, and their indices."""
     def trace(self) -> Tensor:
         """Return the sum of a matrix's diagonal."""
@@ -1097,6 +1245,13 @@ class TensorMethods:
         """Return a view of the windows of `size` along `dimension`, `step` apart."""
     def uniform_(self, from_: _float = 0, to: _float = 1, *, generator: Generator | None = None, **keywords: Any) -> Tensor:
         """Fill with values that are uniform on [from, to)."""
+    def unique(self, sorted: _bool = True, return_inverse: _bool = False, return_counts: _bool = False, dim: _int | None = None) -> Any:
+        """Return the distinct elements, or slices along `dim`, always sorted. No NaN equals another.
+
+        If asked, also return where each original went, and how many went to each place.
+        """
+    def unique_consecutive(self, return_inverse: _bool = False, return_counts: _bool = False, dim: _int | None = None) -> Any:
+        """`unique` without sorting, so that only equal neighbours are merged."""
     def unsqueeze(self, dim: _int) -> Tensor:
         """Return a view with a new dimension of size 1 at `dim`."""
     def unsqueeze_(self, dim: _int) -> Tensor:
@@ -1105,6 +1260,8 @@ class TensorMethods:
         """Return all the bytes that this tensor and its views lie in."""
     def var(self, dim: Dims = None, unbiased: _bool | None = None, keepdim: _bool = False, *, correction: _float | None = None, out: Tensor | None = None) -> Tensor:
         """Return the variance over `dim`. It divides by the count less `correction`, 1 by default."""
+    def vdot(self, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+        """Return the inner product of two vectors, the first of them conjugated."""
     def view(self, *shape: Any, size: Any = None, dtype: dtypes.dtype | None = None) -> Tensor:
         """Return a view with another shape, or, given a dtype, the same bytes without history."""
     def view_as(self, other: Tensor) -> Tensor:
