@@ -94,6 +94,8 @@ def build(op: ScalarOp) -> dict[str, Any]:
         definition.__name__ = definition.__qualname__ = name
         _share_defaults(definition, op)
         definition.__doc__ = f"`{op.name}`, in place. " * (form == "inplace") + (op.__doc__ or "")
+    if "functional" in built:  # where pickle finds it, for a module that holds it
+        built["functional"].__module__ = "nbgrad.nn.functional"
     return built
 
 
