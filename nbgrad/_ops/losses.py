@@ -21,14 +21,14 @@ from .reductions import divided
 _MSE_LOSS = Label("mse_loss", "MseLossBackward0")
 
 
-def reduction_of(reduction: str, size_average: bool | None, reduce: bool | None) -> str:
-    """Read `reduction`, or the two older arguments that it replaced."""
+def reduction_of(reduction: str, size_average: bool | None, reduce: bool | None, *more: str) -> str:
+    """Read `reduction`, which may also be one of `more`, or the two arguments that it replaced."""
     if size_average is not None or reduce is not None:
         reduction = "mean" if size_average is None or size_average else "sum"
         reduction = reduction if reduce is None or reduce else "none"
         message = f"size_average and reduce are deprecated: pass reduction={reduction!r}."
         warnings.warn(message, stacklevel=3)
-    elif reduction not in ("mean", "sum", "none"):
+    elif reduction not in ("mean", "sum", "none", *more):
         raise ValueError(f"{reduction} is not a valid value for reduction")
     return reduction
 
@@ -38,7 +38,8 @@ def reduce_loss(losses: Tensor, reduction: str) -> Tensor:
     return losses if reduction == "none" else losses.mean() if reduction == "mean" else losses.sum()
 
 
-def _check_operands(op: str, input: Tensor, target: Tensor, weight: Tensor | None) -> None:
+def check_operands(op: str, input: Tensor, target: Tensor, weight: Tensor | None) -> None:
+    """Warn of a target that broadcasts, and refuse a weight that does."""
     shape = as_tensor_argument(input, op).shape
     if as_tensor_argument(target, op, "target").shape != shape:
         warnings.warn(
@@ -85,7 +86,7 @@ def mse_loss(
 ) -> Tensor:
     """Return the squared error. With `weight`, "mean" divides by the total weight."""
     reduction = reduction_of(reduction, size_average, reduce)
-    _check_operands("mse_loss", input, target, weight)
+    check_operands("mse_loss", input, target, weight)
     dtype = dtypes.promote_types(input.dtype, target.dtype)
     require_kind("mse_loss", dtype, "f")
     if reduction == "none" or weight is not None:
@@ -109,5 +110,5 @@ def l1_loss(
 ) -> Tensor:
     """Return the absolute error. With `weight`, "mean" divides by the total weight."""
     reduction = reduction_of(reduction, size_average, reduce)
-    _check_operands("l1_loss", input, target, weight)
+    check_operands("l1_loss", input, target, weight)
     return _weighted((input - target).abs(), weight, reduction)

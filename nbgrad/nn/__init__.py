@@ -2,10 +2,10 @@
 
 from .._core.lookup import serve as _serve
 from . import functional, init, modules, parameter, utils
-from .parameter import Parameter
+from .parameter import Buffer, Parameter
 
 # A class needs no entry here: `modules` finds it.
 globals().update({name: getattr(modules, name) for name in modules.__all__})
-__all__ = ["Parameter", "functional", "init", "modules", "parameter", "utils"]
+__all__ = ["Buffer", "Parameter", "functional", "init", "modules", "parameter", "utils"]
 __all__ += modules.__all__
 _serve(__name__)

@@ -19,12 +19,14 @@ from ..autograd.grad_mode import no_grad
 __all__ = [
     "calculate_gain",
     "constant_",
+    "dirac_",
     "eye_",
     "kaiming_normal_",
     "kaiming_uniform_",
     "normal_",
     "ones_",
     "orthogonal_",
+    "sparse_",
     "trunc_normal_",
     "uniform_",
     "xavier_normal_",
@@ -74,6 +76,18 @@ def eye_(tensor: Tensor) -> Tensor:
 
 
 @no_grad()
+def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
+    """Fill a convolution's weight so that, in each group, it passes its input channels on."""
+    if tensor.ndim not in (3, 4, 5):
+        raise ValueError("Only tensors with 3, 4, or 5 dimensions are supported")
+    if tensor.shape[0] % groups:
+        raise ValueError("dim 0 must be divisible by groups")
+    centres = tensor.zero_()[(..., *(size // 2 for size in tensor.shape[2:]))]
+    centres.unflatten(0, (groups, -1)).diagonal(0, 1, 2).fill_(1)
+    return tensor
+
+
+@no_grad()
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Any = None) -> Tensor:
     """Draw uniformly from `a` to `b`."""
     return tensor.uniform_(a, b, generator=generator)
@@ -114,15 +128,24 @@ def _fans(tensor: Tensor) -> dict[str, int]:
     return {"fan_in": inputs * math.prod(window), "fan_out": outputs * math.prod(window)}
 
 
+def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, ...]:
+    """PyTorch's private name, which many layers' own `reset_parameters` use."""
+    return tuple(_fans(tensor).values())
+
+
 def _xavier_std(tensor: Tensor, gain: float) -> float:
     return gain * math.sqrt(2 / max(sum(_fans(tensor).values()), 1))
 
 
-def _kaiming_std(tensor: Tensor, a: float, mode: str, nonlinearity: str) -> float:
+def _calculate_correct_fan(tensor: Tensor, mode: str) -> int:
     fan = _fans(tensor).get(mode.lower())
     if fan is None:
         raise ValueError(f"Mode {mode} not supported, please use one of fan_in, fan_out")
-    return calculate_gain(nonlinearity, a) / math.sqrt(max(fan, 1))
+    return fan
+
+
+def _kaiming_std(tensor: Tensor, a: float, mode: str, nonlinearity: str) -> float:
+    return calculate_gain(nonlinearity, a) / math.sqrt(max(_calculate_correct_fan(tensor, mode), 1))
 
 
 def xavier_uniform_(tensor: Tensor, gain: float = 1.0, generator: Any = None) -> Tensor:
@@ -174,3 +197,13 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Any = None) -> Tenso
     q *= np.copysign(gain, gain * np.diag(r))  # these signs make every matrix equally likely
     values = (q if rows >= columns else q.T).reshape(tensor.shape)
     return tensor.copy_(from_host(values, tensor.dtype, tensor.device))
+
+
+@no_grad()
+def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Any = None) -> Tensor:
+    """Draw a normal matrix, and zero a random share `sparsity` of each column."""
+    if tensor.ndim != 2:
+        raise ValueError("Only tensors with 2 dimensions are supported")
+    order = _scratch(tuple(tensor.shape), tensor).uniform_(generator=generator).argsort(0)
+    zeroed = order < math.ceil(sparsity * len(tensor))
+    return tensor.normal_(0, std, generator=generator).masked_fill_(zeroed, 0)

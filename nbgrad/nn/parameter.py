@@ -6,7 +6,7 @@ from typing import Any
 
 from .._graph.tensor import Tensor, as_tensor_argument
 
-__all__ = ["Parameter"]
+__all__ = ["Buffer", "Parameter"]
 
 
 class Parameter(Tensor):
@@ -30,3 +30,18 @@ class Parameter(Tensor):
         twin = super().__deepcopy__(memo)
         twin.grad = None  # as in PyTorch, a copied model starts without gradients
         return twin
+
+
+class Buffer(Tensor):
+    """A tensor on the memory of `data`. Assigning it to a module registers it as a buffer."""
+
+    __slots__ = ()
+
+    persistent: bool
+
+    def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Buffer:
+        data = Tensor() if data is None else as_tensor_argument(data, "Buffer", "data")
+        return Tensor._make_subclass(cls, data, data.requires_grad)
+
+    def __init__(self, data: Tensor | None = None, *, persistent: bool = True) -> None:
+        self.persistent = persistent

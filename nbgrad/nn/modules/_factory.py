@@ -62,8 +62,7 @@ def layer(
     names = [each.name for each in settings]
     defaults = {each.name: each.default for each in settings} | defaults
     declared = [
-        "*, " * (each.kind is each.KEYWORD_ONLY and each is settings[0])
-        + f"{each.name}: {each.annotation}"
+        f"{each.name}: {each.annotation}"
         + f" = defaults[{each.name!r}]" * (defaults[each.name] is not each.empty)
         for each in settings
     ]

@@ -1,9 +1,10 @@
-"""Modules that hold a sequence of modules or parameters."""
+"""Modules that hold other modules or parameters, by position or by name."""
 
 from __future__ import annotations
 
 import itertools
 import operator
+from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
@@ -14,8 +15,8 @@ from .module import Module
 Self = TypeVar("Self", bound="_Numbered")
 
 
-class _Numbered(Module):
-    """A list whose items are registered under their positions."""
+class _Holder(Module):
+    """A container of modules, which it keeps in the registry `_table`."""
 
     _table = "_modules"
 
@@ -23,6 +24,23 @@ class _Numbered(Module):
         if item is not None and not isinstance(item, Module):
             raise TypeError(f"{type(item).__name__} is not a Module subclass")
         return item
+
+    def __len__(self) -> int:
+        return len(vars(self)[self._table])
+
+
+class _ParameterHolder(_Holder):
+    _table = "_parameters"
+
+    def _checked(self, item: Any) -> Any:
+        return item if item is None or isinstance(item, Parameter) else Parameter(item)
+
+    def _child_reprs(self) -> list[str]:
+        return [f"({name}): {_summary(item)}" for name, item in self._parameters.items()]
+
+
+class _Numbered(_Holder):
+    """A list whose items are registered under their positions."""
 
     def _name_at(self, index: int) -> str:
         if not -len(self) <= operator.index(index) < len(self):
@@ -35,9 +53,6 @@ class _Numbered(Module):
     def _slice(self, index: slice) -> Any:
         kind: Any = type(self)
         return kind(list(self)[index])
-
-    def __len__(self) -> int:
-        return len(vars(self)[self._table])
 
     def __iter__(self) -> Iterator[Any]:
         return iter(vars(self)[self._table].values())
@@ -108,6 +123,13 @@ class Sequential(_Numbered):
     def __add__(self, other: Sequential) -> Sequential:
         return Sequential(*self, *other) if isinstance(other, Sequential) else NotImplemented
 
+    def __mul__(self, other: int) -> Sequential:
+        if operator.index(other) <= 0:
+            raise ValueError(f"Non-positive multiplication factor {other} for Sequential")
+        return Sequential(*list(self) * other)
+
+    __rmul__ = __mul__
+
 
 class ModuleList(_Numbered):
     """A list of modules that registers them."""
@@ -129,20 +151,105 @@ class ModuleList(_Numbered):
         return lines
 
 
-class ParameterList(_Numbered):
+class ParameterList(_ParameterHolder, _Numbered):
     """A list of parameters that registers them. A plain tensor is made a parameter."""
-
-    _table = "_parameters"
 
     def __init__(self, values: Iterable[Tensor] | None = None) -> None:
         super().__init__()
         self.extend(() if values is None else values)
 
-    def _checked(self, item: Any) -> Any:
-        return item if item is None or isinstance(item, Parameter) else Parameter(item)
 
-    def _child_reprs(self) -> list[str]:
-        return [f"({position}): {_summary(item)}" for position, item in enumerate(self)]
+class _Named(_Holder):
+    """A dict whose items are registered under their keys."""
+
+    def __getitem__(self, key: str) -> Any:
+        return vars(self)[self._table][key]
+
+    def __setitem__(self, key: str, item: Any) -> None:
+        self._registry(self._table, key)[key] = self._checked(item)
+
+    def __delitem__(self, key: str) -> None:
+        del vars(self)[self._table][key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(vars(self)[self._table])
+
+    def __contains__(self, key: object) -> bool:
+        return key in vars(self)[self._table]
+
+    def keys(self) -> Any:
+        """Return the keys, in order."""
+        return vars(self)[self._table].keys()
+
+    def values(self) -> Any:
+        """Return the items, in order."""
+        return vars(self)[self._table].values()
+
+    def items(self) -> Any:
+        """Return the keys with their items, in order."""
+        return vars(self)[self._table].items()
+
+    def clear(self) -> None:
+        """Remove all items."""
+        vars(self)[self._table].clear()
+
+    def pop(self, key: str) -> Any:
+        """Remove and return an item."""
+        return vars(self)[self._table].pop(key)
+
+    def update(self, items: Any, /) -> None:
+        """Add or replace items, from a mapping or from pairs."""
+        for key, item in dict(items).items():
+            self[key] = item
+
+
+class ModuleDict(_Named):
+    """A dict of modules that registers them."""
+
+    def __init__(self, modules: Any = None) -> None:
+        super().__init__()
+        self.update(() if modules is None else modules)
+
+
+class ParameterDict(_ParameterHolder, _Named):
+    """A dict of parameters that registers them. A plain tensor is made a parameter."""
+
+    def __init__(self, parameters: Any = None) -> None:
+        super().__init__()
+        self.update(() if parameters is None else parameters)
+
+    def update(self, items: Any, /) -> None:
+        """Add or replace items. Those of a plain dict are added in the order of their keys."""
+        is_plain = isinstance(items, Mapping) and not isinstance(items, OrderedDict)
+        super().update({key: items[key] for key in sorted(items)} if is_plain else items)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        """Return an item, or `default` if there is none."""
+        return self._parameters.get(key, default)
+
+    def setdefault(self, key: str, default: Any = None) -> Any:
+        """Return an item, which is first set to `default` if there is none."""
+        if key not in self:
+            self[key] = default
+        return self[key]
+
+    def copy(self) -> ParameterDict:
+        """Return another dict of the same parameters."""
+        return ParameterDict(self.items())
+
+
+class DataParallel(Module):
+    """Hold `module` under the name "module", and call it. It runs on its own one device."""
+
+    def __init__(
+        self, module: Module, device_ids: Any = None, output_device: Any = None, dim: int = 0
+    ) -> None:
+        super().__init__()
+        self.module, self.device_ids, self.dim = module, list(device_ids or ()), dim
+
+    def forward(self, *inputs: Any, **kwargs: Any) -> Any:
+        """Call the module."""
+        return self.module(*inputs, **kwargs)
 
 
 def _summary(item: Parameter | None) -> str:

@@ -1,4 +1,4 @@
-"""The affine layer, and the layers that leave values as they are."""
+"""The affine and bilinear layers, and the identity."""
 
 from __future__ import annotations
 
@@ -61,16 +61,36 @@ class Identity(Module):
         return input
 
 
-class Flatten(Module):
-    """Merge the dimensions from `start_dim` to `end_dim`. By default the batch is kept."""
+class Bilinear(Module):
+    """`input1 @ weight[k] @ input2 + bias[k]` for each output `k`."""
 
-    def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
+    def __init__(
+        self,
+        in1_features: int,
+        in2_features: int,
+        out_features: int,
+        bias: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
         super().__init__()
-        self.start_dim, self.end_dim = start_dim, end_dim
+        if in1_features <= 0:
+            raise ValueError(f"in1_features must be > 0, but got {in1_features}")
+        self.in1_features, self.in2_features = in1_features, in2_features
+        self.out_features = out_features
+        self.weight = unset((out_features, in1_features, in2_features), dtype, device)
+        self.register_parameter("bias", unset((out_features,), dtype, device) if bias else None)
+        self.reset_parameters()
 
-    def forward(self, input: Tensor) -> Tensor:
-        """Return a view if the strides allow one, and otherwise a copy."""
-        return input.flatten(self.start_dim, self.end_dim)
+    def reset_parameters(self) -> None:
+        """Draw the weight and the bias uniformly from within `1 / sqrt(in1_features)` of zero."""
+        for parameter in self.parameters():
+            init.uniform_(parameter, -(self.in1_features**-0.5), self.in1_features**-0.5)
+
+    def forward(self, input1: Tensor, input2: Tensor) -> Tensor:
+        """Apply the layer."""
+        return functional.bilinear(input1, input2, self.weight, self.bias)
 
     def extra_repr(self) -> str:
-        return f"start_dim={self.start_dim}, end_dim={self.end_dim}"
+        sizes = f"in1_features={self.in1_features}, in2_features={self.in2_features}"
+        return f"{sizes}, out_features={self.out_features}, bias={self.bias is not None}"

@@ -3,134 +3,42 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..._core import dtypes
 from ..._core.devices import as_device, cuda_device
 from ..._graph.tensor import Tensor
-from ..._ops.fields import RemovableHandle
 from ...autograd.grad_mode import no_grad
 from .._grads import clear_grads
-from ..parameter import Parameter
-from ._loading import IncompatibleKeys, load
+from ..parameter import Buffer, Parameter
+from ._calling import CALL_HOOKS, Hooked
+from ._calling import register_module_forward_hook as register_module_forward_hook
+from ._calling import register_module_forward_pre_hook as register_module_forward_pre_hook
+from ._calling import register_module_full_backward_hook as register_module_full_backward_hook
 from ._registry import Registry
+from ._state import STATE_HOOKS, Stateful
 
 Self = TypeVar("Self", bound="Module")
 
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
-
-
-@dataclass(frozen=True)
-class _Hook:
-    """A user's hook and its options."""
-
-    function: Callable[..., Any]
-    with_kwargs: bool
-    always_call: bool
-
-    def __call__(self, module: Module, args: Any, kwargs: Any, *output: Any) -> Any:
-        if self.with_kwargs:
-            return self.function(module, args, kwargs, *output)
-        return self.function(module, args, *output)
-
-
-def _add_hook(hooks: OrderedDict[object, _Hook], hook: _Hook, prepend: bool) -> RemovableHandle:
-    if not callable(hook.function):
-        raise TypeError(f"a hook must be callable, not {type(hook.function).__name__}")
-    handle = RemovableHandle(hooks, hook)
-    hooks.move_to_end(next(reversed(hooks)), last=not prepend)
-    return handle
+_HOOKS = (*CALL_HOOKS, *STATE_HOOKS)
 
 
 def _join(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
 
 
-class Module:
+class Module(Hooked, Stateful):
     """A layer or model. Set its parts as attributes in `__init__`, and define `forward`."""
 
     training: bool
-    _parameters: Registry
-    _buffers: Registry
-    _modules: Registry
-    _non_persistent_buffers_set: set[str]
-    _forward_pre_hooks: OrderedDict[object, _Hook]
-    _forward_hooks: OrderedDict[object, _Hook]
 
     def __init__(self) -> None:
-        vars(self).update(
-            {name: Registry(self) for name in _REGISTRIES},
-            training=True,
-            _non_persistent_buffers_set=set(),
-            _forward_pre_hooks=OrderedDict(),
-            _forward_hooks=OrderedDict(),
-        )
-
-    # Calling
-
-    def forward(self, *args: Any, **kwargs: Any) -> Any:
-        """Compute the output. Call the module itself, not this, so that hooks run."""
-        raise NotImplementedError(
-            f'Module [{type(self).__name__}] is missing the required "forward" function'
-        )
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if self._forward_hooks or self._forward_pre_hooks:
-            return self._call_with_hooks(args, kwargs)
-        return self.forward(*args, **kwargs)
-
-    def _call_with_hooks(self, args: Any, kwargs: Any) -> Any:
-        output, waiting = None, None
-        try:
-            for hook in list(self._forward_pre_hooks.values()):
-                result = hook(self, args, kwargs)
-                if result is None:
-                    continue
-                if not hook.with_kwargs:
-                    args = result if isinstance(result, tuple) else (result,)
-                elif isinstance(result, tuple) and len(result) == 2:
-                    args, kwargs = result
-                else:
-                    raise RuntimeError(
-                        "a forward pre-hook with with_kwargs=True must return None or "
-                        f"(args, kwargs), but got {result!r}"
-                    )
-            output = self.forward(*args, **kwargs)
-            waiting = list(self._forward_hooks.values())
-            while waiting:
-                result = waiting.pop(0)(self, args, kwargs, output)
-                output = output if result is None else result
-        except Exception:
-            for hook in list(self._forward_hooks.values()) if waiting is None else waiting:
-                if hook.always_call:
-                    hook(self, args, kwargs, output)
-            raise
-        return output
-
-    def register_forward_pre_hook(
-        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
-    ) -> RemovableHandle:
-        """Call `hook(module, args)` before `forward`. What it returns replaces `args`.
-
-        With `with_kwargs` it is `hook(module, args, kwargs)`, and may return both.
-        """
-        return _add_hook(self._forward_pre_hooks, _Hook(hook, with_kwargs, False), prepend)
-
-    def register_forward_hook(
-        self,
-        hook: Callable[..., Any],
-        *,
-        prepend: bool = False,
-        with_kwargs: bool = False,
-        always_call: bool = False,
-    ) -> RemovableHandle:
-        """Call `hook(module, args, output)` after `forward`. What it returns replaces `output`.
-
-        `with_kwargs` passes `kwargs` after `args`. `always_call` runs it after an error too.
-        """
-        return _add_hook(self._forward_hooks, _Hook(hook, with_kwargs, always_call), prepend)
+        own = vars(self)
+        own.update({name: Registry(self) for name in _REGISTRIES})
+        own.update({name: OrderedDict() for name in _HOOKS})
+        own.update(training=True, _non_persistent_buffers_set=set())
 
     # Registering
 
@@ -193,6 +101,9 @@ class Module:
             _check_kind(value, Module, "child module", name)
             self._vacate(name, "_modules")
             self.add_module(name, value)
+        elif isinstance(value, Buffer):
+            self._vacate(name, "_buffers")
+            self.register_buffer(name, value, value.persistent)
         elif name in own.get("_buffers", ()):
             self.register_buffer(name, value, name not in self._non_persistent_buffers_set)
         elif name in _REGISTRIES:
@@ -219,7 +130,7 @@ class Module:
         return vars(self).copy()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update({name: OrderedDict() for name in _HOOKS} | state)
         vars(self).update({name: Registry(self, state[name]) for name in _REGISTRIES})
 
     # Walking
@@ -296,6 +207,16 @@ class Module:
         """Return the module with this dotted name."""
         return self._find("_modules", target) if target else self
 
+    def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:
+        """Put `module` at this dotted name. With `strict`, one must be there already."""
+        if not target or not isinstance(module, Module):
+            raise ValueError("set_submodule() needs a name that is not empty, and a Module")
+        path, _, name = target.rpartition(".")
+        owner = self.get_submodule(path)
+        if strict or hasattr(owner, name):
+            owner.get_submodule(name)
+        setattr(owner, name, module)
+
     def get_parameter(self, target: str) -> Parameter:
         """Return the parameter with this dotted name."""
         return self._find("_parameters", target)
@@ -311,41 +232,7 @@ class Module:
         fn(self)
         return self
 
-    # State
-
-    def _persistent_tensors(self) -> list[tuple[str, Tensor]]:
-        return [
-            (name, tensor)
-            for name, tensor in (*self._parameters.items(), *self._buffers.items())
-            if tensor is not None and name not in self._non_persistent_buffers_set
-        ]
-
-    def state_dict(
-        self,
-        *,
-        destination: dict[str, Any] | None = None,
-        prefix: str = "",
-        keep_vars: bool = False,
-    ) -> dict[str, Any]:
-        """Return the parameters and persistent buffers by name. They share the module's memory."""
-        destination = OrderedDict() if destination is None else destination
-        for name, tensor in self._persistent_tensors():
-            destination[prefix + name] = tensor if keep_vars else tensor.detach()
-        for name, child in self._modules.items():
-            if child is not None:
-                path = f"{prefix}{name}."
-                child.state_dict(destination=destination, prefix=path, keep_vars=keep_vars)
-        return destination
-
-    def load_state_dict(
-        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
-    ) -> IncompatibleKeys:
-        """Copy values into the parameters and buffers or, with `assign`, replace them.
-
-        Raises `RuntimeError`, having changed nothing, if a value does not fit or, with
-        `strict`, if the names differ.
-        """
-        return load(self, state_dict, strict, assign)
+    # Training
 
     def train(self: Self, mode: bool = True) -> Self:
         """Set `training` here and in every module below."""
@@ -373,27 +260,42 @@ class Module:
     # Converting
 
     @no_grad()
-    def _apply(self: Self, convert: Callable[[Tensor], Tensor]) -> Self:
+    def _apply(self: Self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """Convert every tensor. Parameters keep their identity, so optimizers stay valid."""
+        modules: list[Module] = [self]
+        custom: list[Module] = []
+        seen: set[Module] = {self}
+        for module in modules if recurse else ():
+            for child in module.children():  # one that overrides this converts its own part
+                if child not in seen:
+                    seen.add(child)
+                    (modules if type(child)._apply is Module._apply else custom).append(child)
         # Nothing changes until all are converted, as a device may run out of memory.
-        parameters = [
-            (x, convert(x), None if x.grad is None else convert(x.grad)) for x in self.parameters()
-        ]
-        converted = {buffer: convert(buffer) for buffer in self.buffers()}
+        owned = {x: None for module in modules for x in module.parameters(False)}
+        parameters = [(x, fn(x), None if x.grad is None else fn(x.grad)) for x in owned]
+        converted = {x: fn(x) for module in modules for x in module.buffers(False)}
         for parameter, data, grad in parameters:
             parameter.data = data
             parameter.grad = grad
-        for module in self.modules():
+        for module in modules:
             for name, buffer in module._buffers.copy().items():
                 module._buffers[name] = converted.get(buffer)
+        for module in custom:
+            module._apply(fn)
         return self
 
     def to(
-        self: Self, *args: Any, device: Any = None, dtype: Any = None, non_blocking: bool = False
+        self: Self,
+        *args: Any,
+        device: Any = None,
+        dtype: Any = None,
+        non_blocking: bool = False,
+        memory_format: Any = None,
     ) -> Self:
         """Move or convert in place, given a device, a dtype, both, or a tensor to match.
 
-        Integer and bool tensors keep their dtype, and complex ones stay complex.
+        Integer and bool tensors keep their dtype, and complex ones stay complex. `memory_format`
+        is ignored.
         """
         for each in args:
             if isinstance(each, Tensor):
@@ -433,7 +335,18 @@ class Module:
         """Convert the real floating-point tensors to float64."""
         return self._apply(lambda tensor: tensor.double() if tensor.is_floating_point() else tensor)
 
+    def type(self: Self, dst_type: Any) -> Self:
+        """Convert all tensors, the integer ones too."""
+        return self._apply(lambda tensor: tensor.type(dst_type))
+
+    def to_empty(self: Self, *, device: Any, recurse: bool = True) -> Self:
+        """Give all tensors new memory on `device`, with unset values."""
+        return self._apply(lambda tensor: tensor.new_empty(tensor.shape, device=device), recurse)
+
     # Showing
+
+    def _get_name(self) -> str:
+        return type(self).__name__
 
     def extra_repr(self) -> str:
         """Return the settings to show between the brackets of the repr."""
@@ -445,9 +358,9 @@ class Module:
     def __repr__(self) -> str:
         settings, children = self.extra_repr().splitlines(), self._child_reprs()
         if len(settings) <= 1 and not children:
-            return f"{type(self).__name__}({''.join(settings)})"
+            return f"{self._get_name()}({''.join(settings)})"
         body = "\n".join(settings + children).replace("\n", "\n  ")
-        return f"{type(self).__name__}(\n  {body}\n)"
+        return f"{self._get_name()}(\n  {body}\n)"
 
     def __dir__(self) -> list[str]:
         return [name for name in super().__dir__() if not name[0].isdigit()]

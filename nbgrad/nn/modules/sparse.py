@@ -89,6 +89,54 @@ class Embedding(_Table):
         )
 
 
+class EmbeddingBag(_Table):
+    """The sum, mean or maximum of each bag's learnt vectors. See `functional.embedding_bag`."""
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        mode: str = "mean",
+        sparse: bool = False,
+        _weight: Tensor | None = None,
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__()
+        self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
+        self.max_norm, self.norm_type, self.sparse = max_norm, norm_type, sparse
+        self.scale_grad_by_freq, self.mode = scale_grad_by_freq, mode
+        self.include_last_offset = include_last_offset
+        self._build(_weight, padding_idx, dtype, device)
+
+    @classmethod
+    def from_pretrained(cls, embeddings: Tensor, freeze: bool = True, **settings: Any) -> Any:
+        """Return a layer on the memory of `embeddings`, which it learns unless `freeze`."""
+        rows, width = _sizes(embeddings)
+        return cls(rows, width, _weight=embeddings, **settings).requires_grad_(not freeze)
+
+    def forward(
+        self,
+        input: Tensor,
+        offsets: Tensor | None = None,
+        per_sample_weights: Tensor | None = None,
+    ) -> Tensor:
+        """Return one vector for each bag."""
+        first = (self.max_norm, self.norm_type, self.scale_grad_by_freq, self.mode, self.sparse)
+        last = (per_sample_weights, self.include_last_offset, self.padding_idx)
+        return functional.embedding_bag(input, self.weight, offsets, *first, *last)
+
+    def extra_repr(self) -> str:
+        return self._shown(
+            max_norm=None, norm_type=2, scale_grad_by_freq=False, mode=None, padding_idx=None
+        )
+
+
 def _sizes(embeddings: Tensor) -> tuple[int, int]:
     if embeddings.ndim != 2:
         raise AssertionError("Embeddings parameter is expected to be 2-dimensional")

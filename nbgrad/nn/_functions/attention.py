@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import math
 
-from .._backend.launch import counter
-from .._core import dtypes
-from .._core.layout import check_broadcasts_to, contiguous
-from .._graph.tensor import Tensor, as_tensor_argument
-from .._scalar.expr import Expr
-from .._scalar.ops.logic import where as choose
-from .basic import computed
-from .dropout import dropout
-from .publish import publish
+from ..._backend.launch import counter
+from ..._core import dtypes
+from ..._core.layout import check_broadcasts_to, contiguous
+from ..._graph.tensor import Tensor, as_tensor_argument
+from ..._scalar.expr import Expr
+from ..._scalar.ops.logic import where as choose
+from ..._ops.basic import computed
+from ..._ops.dropout import dropout
+from ..._ops.publish import publish
 
 _OP = "scaled_dot_product_attention"
 
@@ -35,6 +35,25 @@ def _shared_heads(tensor: Tensor, heads: int) -> Tensor:
     if not own or heads % own:
         raise RuntimeError("Number of heads in key and value must divide the number of heads")
     return tensor.unsqueeze(-3).expand(*batch, own, heads // own, length, width).flatten(-4, -3)
+
+
+def attention_weights(
+    query: Tensor, key: Tensor, bias: Tensor | None, is_causal: bool, scale: float
+) -> Tensor:
+    """How much each query takes from each key. One that sees no key takes nothing."""
+    scores = (query * scale) @ key.mT
+    if is_causal:
+        shape = scores._layout.shape[-2:]
+        layout = contiguous(shape, scores.dtype, scores.device)
+        causal = computed(_causal_bias, layout, counter(shape, (-1, 1)))
+        if bias is None:
+            return scores.add_(causal).softmax(-1)
+        bias = bias + causal
+    if bias is None:
+        return scores.softmax(-1)
+    check_broadcasts_to(bias.shape, scores.shape)
+    blind = (bias == -math.inf).all(-1, True)
+    return scores.add_(bias.masked_fill(blind, 0)).softmax(-1).masked_fill(blind, 0)
 
 
 @publish("functional")
@@ -60,20 +79,9 @@ def scaled_dot_product_attention(
     if enable_gqa:
         key, value = (_shared_heads(each, query.shape[-3]) for each in (key, value))
     scale = max(query.shape[-1], 1) ** -0.5 if scale is None else scale
-    scores = (query * scale) @ key.mT
-    if is_causal:
-        shape = scores._layout.shape[-2:]
-        layout = contiguous(shape, scores.dtype, scores.device)
-        causal = computed(_causal_bias, layout, counter(shape, (-1, 1)))
-    if attn_mask is None:
-        weights = (scores.add_(causal) if is_causal else scores).softmax(-1)
-        return dropout(weights, dropout_p) @ value
-    if as_tensor_argument(attn_mask, _OP, "attn_mask").dtype is dtypes.bool:
-        attn_mask = bias_of(attn_mask, scores.dtype)
-    elif attn_mask.dtype not in (dtypes.float32, query.dtype):
-        raise RuntimeError(f"{_OP}(): attn_mask must be bool, float32 or of the query's dtype")
-    check_broadcasts_to(attn_mask.shape, scores.shape)
-    bias = attn_mask + causal if is_causal else attn_mask
-    blind = (bias == -math.inf).all(-1, True)
-    weights = scores.add_(bias.masked_fill(blind, 0)).softmax(-1)
-    return (dropout(weights, dropout_p) @ value).masked_fill(blind, 0)
+    if attn_mask is not None:
+        if as_tensor_argument(attn_mask, _OP, "attn_mask").dtype is dtypes.bool:
+            attn_mask = bias_of(attn_mask, query.dtype)
+        elif attn_mask.dtype not in (dtypes.float32, query.dtype):
+            raise RuntimeError(f"{_OP}(): attn_mask must be bool, float32 or of the query's dtype")
+    return dropout(attention_weights(query, key, attn_mask, is_causal, scale), dropout_p) @ value
