@@ -14,9 +14,11 @@ from nbgrad.nn import init
 from nbgrad.nn.modules import activation
 
 X = np.linspace(-4, 4, 12).reshape(4, 3)
-ACTIVATIONS = [name for name in nn.__all__ if name in vars(activation) and name[0].isupper()]
+ACTIVATIONS = [name for name, made in vars(activation).items() if hasattr(made, "_settings")]
+ACTIVATIONS.remove("RReLU")
 
 ARGUMENTS = {"Threshold": (0.5, -2.0), "Softmax": (1,), "LogSoftmax": (0,), "Hardtanh": (-2, 3)}
+ARGUMENTS |= {"GLU": (0,), "Softmin": (1,)}
 
 
 def test_linear_is_affine_and_has_the_right_gradients():

@@ -30,7 +30,7 @@ def pairwise_distance(
 
 @publish("function functional")
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
-    """Return the cosine of the angle between vectors along `dim`. A norm counts as at least `eps`."""
+    """Return the cosine between vectors along `dim`. A norm counts as at least `eps`."""
     op = "cosine_similarity"
     if eps < 0:
         raise RuntimeError(f"{op}(): eps must be non-negative, got {eps}")

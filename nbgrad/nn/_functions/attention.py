@@ -8,11 +8,11 @@ from ..._backend.launch import counter
 from ..._core import dtypes
 from ..._core.layout import check_broadcasts_to, contiguous
 from ..._graph.tensor import Tensor, as_tensor_argument
-from ..._scalar.expr import Expr
-from ..._scalar.ops.logic import where as choose
 from ..._ops.basic import computed
 from ..._ops.dropout import dropout
 from ..._ops.publish import publish
+from ..._scalar.expr import Expr
+from ..._scalar.ops.logic import where as choose
 
 _OP = "scaled_dot_product_attention"
 

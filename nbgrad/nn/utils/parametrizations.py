@@ -117,6 +117,6 @@ def spectral_norm(
     eps: float = 1e-12,
     dim: int | None = None,
 ) -> AnyModule:
-    """Divide a weight by its largest singular value, whose estimate each use in training refines."""
+    """Divide a weight by its largest singular value, whose estimate each training use refines."""
     power = PowerIteration(module, n_power_iterations, eps, dim)
     return register_parametrization(module, name, _SpectralNorm(weight_of(module, name), power))

@@ -93,7 +93,7 @@ class ParametrizationList(ModuleList):
 def _check_same(new: Any, old: Tensor) -> None:
     if not isinstance(new, Tensor) or (new.shape, new.dtype) != (old.shape, old.dtype):
         raise ValueError(
-            f"A parametrization must return a tensor of the same shape and dtype, {list(old.shape)} "
+            f"A parametrization must return the same shape and dtype, {list(old.shape)} "
             f"{old.dtype}, unless unsafe=True is passed."
         )
 
