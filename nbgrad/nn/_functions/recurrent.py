@@ -127,9 +127,10 @@ class Layer(NamedTuple):
 
     def forward(self, x: Tensor, h: Tensor, c: Any, *weights: Any) -> tuple[Tensor, list[Any]]:
         """The result, without history, and what `backward` needs."""
-        w_ih, w_hh, b_ih, b_hh = (None if each is None else detached(each) for each in weights)
+        plain: list[Any] = [None if each is None else detached(each) for each in weights]
+        w_ih, w_hh, b_ih, b_hh = plain
         cell, count, reverse, is_gru = CELLS[self.mode], len(x), self.reverse, self.mode == "GRU"
-        a = linear(detached(x), w_ih, b_ih if is_gru or b_hh is None else b_ih + b_hh)  # type: ignore[arg-type, operator]
+        a = linear(detached(x), w_ih, b_ih if is_gru or b_hh is None else b_ih + b_hh)
         b = None if not is_gru else a.new_zeros(a.shape) if b_hh is None else _dense(b_hh, a.shape)
         states = contiguous((count + 1, *h.shape), h.dtype, h.device)
         hs, cs = empty(states), None if c is None else empty(states)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..._core import dtypes
@@ -80,7 +80,7 @@ def layer(
         f"        return function({', '.join(arguments)})",
     ]
     scope: dict[str, Any] = {"__name__": home, "function": function, "defaults": defaults}
-    scope |= {"base": base, "Module": Module}
+    scope |= {"base": base, "Module": Module, "Callable": Callable, "Sequence": Sequence}
     # The file name keeps these frames inside the package, so errors name their caller.
     exec(compile("\n".join(lines), f"{__file__}/{name}", "exec"), scope)
     made: type[Configured] = scope[name]

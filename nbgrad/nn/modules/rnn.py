@@ -141,7 +141,7 @@ class RNNBase(_Recurrent):
             x, outputs = drop(x, self.dropout, self.training and depth > 0), []
             for k in range(depth * directions, (depth + 1) * directions):
                 layer = Layer(self.mode, bool(k % directions))
-                rest = (h[k], None if c is None else c[k], *self._weights(k, x))
+                rest: list[Any] = [h[k], None if c is None else c[k], *self._weights(k, x)]
                 if sizes is None:
                     output, new_c = layer(x, *rest)
                     new_h = output[0 if layer.reverse else -1]

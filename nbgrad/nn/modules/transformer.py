@@ -121,7 +121,7 @@ class _Block(Module):
         for k in numbers:
             setattr(self, f"dropout{k}", Dropout(dropout))
         is_name = isinstance(activation, str)
-        self.activation = getattr(functional, str(activation)) if is_name else activation
+        self.activation: Any = getattr(functional, str(activation)) if is_name else activation
 
     def _residual(self, x: Tensor, norm: Any, block: Callable[..., Tensor], *args: Any) -> Any:
         return x + block(norm(x), *args) if self.norm_first else norm(x + block(x, *args))
