@@ -168,6 +168,8 @@ def bartlett_window(window_length: _int, periodic: _bool = True, **options: Any)
     """Return a triangular window. See `hann_window`."""
 def bernoulli(input: Tensor, p: _float | None = None, *, generator: _Generator | None = None, out: Tensor | None = None) -> Tensor:
     """Return ones and zeros like `input`, with the probabilities in `input` or else `p`."""
+def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Return `input1 @ weight[k] @ input2 + bias[k]` for each `k`, over the last dimensions."""
 def bincount(input: Tensor, weights: Tensor | None = None, minlength: _int = 0) -> Tensor:
     """Return how often each of 0, 1, 2, ... occurs in a vector, or the sum of its `weights`."""
 def bitwise_and(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
@@ -288,6 +290,8 @@ def cosh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The hyperbolic cosine."""
 def cosh_(self: Tensor) -> Tensor:
     """`cosh`, in place. The hyperbolic cosine."""
+def cosine_similarity(x1: Tensor, x2: Tensor, dim: _int = 1, eps: _float = 1e-08) -> Tensor:
+    """Return the cosine between vectors along `dim`. A norm counts as at least `eps`."""
 def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
     """Return how many elements over `dim` are nonzero."""
 def cov(input: Tensor, *, correction: _int = 1, fweights: Tensor | None = None, aweights: Tensor | None = None) -> Tensor:
@@ -790,6 +794,10 @@ def ones_like(input: Tensor, *, dtype: Any = None, device: Any = None, requires_
 from nbgrad import optim as optim
 def outer(input: Tensor, vec2: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the matrix of products of two vectors' elements."""
+def pairwise_distance(x1: Tensor, x2: Tensor, p: _float = 2.0, eps: _float = 1e-06, keepdim: _bool = False) -> Tensor:
+    """Return the `p`-norm of `x1 - x2 + eps` along the last dimension."""
+def pdist(input: Tensor, p: _float = 2) -> Tensor:
+    """Return the `p`-norm distance of each row from each later one, in one dimension."""
 def permute(input: Tensor, *order: Any, dims: Sequence[_int] | None = None) -> Tensor:
     """Return a view with the dimensions in another order."""
 def permute_copy(input: Tensor, *order: Any, dims: Sequence[_int] | None = None) -> Tensor:
@@ -803,6 +811,8 @@ def positive(input: Tensor) -> Tensor:
     """Return `input` itself, which must not be bool."""
 def pow(input: Tensor | Number, exponent: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """`input` to the power of `exponent`."""
+def prelu(input: Tensor, weight: Tensor) -> Tensor:
+    """`leaky_relu` with one slope, or with one for each channel along dimension 1."""
 preserve_format: _memory_format
 def prod(input: Tensor, dim: _int | None = None, keepdim: _bool = False, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
     """Return the product over `dim`. Integers and bools give int64."""
@@ -872,6 +882,10 @@ def round_(self: Tensor, *, decimals: _int = 0) -> Tensor:
     """`round`, in place. Round to `decimals` places, with halves going to the even neighbour."""
 def row_stack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
     """Join tensors along their first dimension. A vector is a row."""
+def rrelu(input: Tensor, lower: _float = 0.125, upper: _float = 0.3333333333333333, training: _bool = False, inplace: _bool = False) -> Tensor:
+    """`leaky_relu` with slopes that are uniform between the bounds in training, or else midway."""
+def rrelu_(input: Tensor, lower: _float = 0.125, upper: _float = 0.3333333333333333, training: _bool = False) -> Tensor:
+    """`rrelu`, in place."""
 def rsqrt(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`1 / sqrt(input)`."""
 def rsqrt_(self: Tensor) -> Tensor:

@@ -990,6 +990,8 @@ class TensorMethods:
         """`input` to the power of `exponent`."""
     def pow_(self, exponent: Tensor | Number) -> Tensor:
         """`pow`, in place. `input` to the power of `exponent`."""
+    def prelu(self, weight: Tensor) -> Tensor:
+        """`leaky_relu` with one slope, or with one for each channel along dimension 1."""
     def prod(self, dim: _int | None = None, keepdim: _bool = False, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
         """Return the product over `dim`. Integers and bools give int64."""
     def put(self, index: Tensor, source: Tensor, accumulate: _bool = False) -> Tensor:

@@ -1,22 +1,40 @@
 # Written by tools/write_stubs.py: run `make stubs` instead of editing it.
 # mypy: disable-error-code="misc, override"
 
+from collections.abc import Callable
 from collections.abc import Sequence
 from nbgrad._core import dtypes
 from nbgrad._core.dtypes import Number
 from nbgrad._graph.tensor import Tensor
+from nbgrad._ops.axes import Dims
 
 def alpha_dropout(input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False) -> Tensor:
     """The `dropout` for `selu` networks, which keeps a mean of 0 and a variance of 1."""
+def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Return `input1 @ weight[k] @ input2 + bias[k]` for each `k`, over the last dimensions."""
+def binary_cross_entropy(input: Tensor, target: Tensor, weight: Tensor | None = None, size_average: bool | None = None, reduce: bool | None = None, reduction: str = 'mean') -> Tensor:
+    """Return the cross entropy between probabilities. A logarithm counts as at least -100."""
+def binary_cross_entropy_with_logits(input: Tensor, target: Tensor, weight: Tensor | None = None, size_average: bool | None = None, reduce: bool | None = None, reduction: str = 'mean', pos_weight: Tensor | None = None) -> Tensor:
+    """`binary_cross_entropy` of `sigmoid(input)`. `pos_weight` scales the positive term."""
 def celu(input: Tensor, alpha: Number = 1.0, inplace: bool = False) -> Tensor:
     """`input` above zero, and `alpha * (exp(input / alpha) - 1)` below."""
 def celu_(self: Tensor, alpha: Number = 1.0) -> Tensor:
     """`celu`, in place. `input` above zero, and `alpha * (exp(input / alpha) - 1)` below."""
+def cosine_embedding_loss(input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, size_average: bool | None = None, reduce: bool | None = None, reduction: str = 'mean') -> Tensor:
+    """Return one less the cosine where the target is 1, and its excess over `margin` where -1."""
+def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-08) -> Tensor:
+    """Return the cosine between vectors along `dim`. A norm counts as at least `eps`."""
 def cross_entropy(input: Tensor, target: Tensor, weight: Tensor | None = None, size_average: bool | None = None, ignore_index: int = -100, reduce: bool | None = None, reduction: str = 'mean', label_smoothing: float = 0.0) -> Tensor:
     """Return the cross entropy between logits and targets. Classes lie along dimension 1.
 
     `target` holds class indices, or probabilities in the shape of `input`. For indices, "mean"
     divides by the total weight of the targets that are not `ignore_index`.
+    """
+def ctc_loss(log_probs: Tensor, targets: Tensor, input_lengths: Tensor | Sequence[int], target_lengths: Tensor | Sequence[int], blank: int = 0, reduction: str = 'mean', zero_infinity: bool = False) -> Tensor:
+    """Return the negative log likelihood of label sequences, summed over their alignments.
+
+    `log_probs` is (T, N, C) or (T, C), and `targets` is padded rows or all labels end to end.
+    "mean" first divides each loss by the length of its target.
     """
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """In training, zero each element with probability `p`, and scale the rest to keep the mean."""
@@ -35,12 +53,26 @@ def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None, max
 
     `max_norm` first shrinks those rows in place. The gradient is dense, whatever `sparse` says.
     """
+def embedding_bag(input: Tensor, weight: Tensor, offsets: Tensor | None = None, max_norm: float | None = None, norm_type: float = 2, scale_grad_by_freq: bool = False, mode: str = 'mean', sparse: bool = False, per_sample_weights: Tensor | None = None, include_last_offset: bool = False, padding_idx: int | None = None) -> Tensor:
+    """Return the "sum", "mean" or "max" of the embeddings in each bag, or zeros if it is empty.
+
+    The bags are the rows of `input`, or the stretches of a vector that begin at `offsets`.
+    """
 def feature_alpha_dropout(input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False) -> Tensor:
     """`alpha_dropout` of whole channels, which lie along dimension 1."""
+def gaussian_nll_loss(input: Tensor, target: Tensor, var: Tensor | float, full: bool = False, eps: float = 1e-06, reduction: str = 'mean') -> Tensor:
+    """Return the negative log likelihood of normal values. `full` includes the constant term."""
 def gelu(input: Tensor, approximate: str = 'none', inplace: bool = False) -> Tensor:
     """`input` times the normal distribution function, or its "tanh" approximation."""
 def gelu_(self: Tensor, approximate: str = 'none') -> Tensor:
     """`gelu`, in place. `input` times the normal distribution function, or its "tanh" approximation."""
+def glu(input: Tensor, dim: int = -1) -> Tensor:
+    """Return the first half along `dim`, times the sigmoid of the second."""
+def gumbel_softmax(logits: Tensor, tau: float = 1, hard: bool = False, eps: float = 1e-10, dim: int = -1) -> Tensor:
+    """Draw relaxed one-hot vectors at the temperature `tau`.
+
+    With `hard` they are exactly one-hot, and have the gradient of the relaxed ones.
+    """
 def hardshrink(input: Tensor, lambd: Number = 0.5, inplace: bool = False) -> Tensor:
     """Zero the elements within `lambd` of zero."""
 def hardshrink_(self: Tensor, lambd: Number = 0.5) -> Tensor:
@@ -57,6 +89,15 @@ def hardtanh(input: Tensor, min_val: Number = -1, max_val: Number = 1, inplace: 
     """Limit each element to the range from `min_val` to `max_val`."""
 def hardtanh_(self: Tensor, min_val: Number = -1, max_val: Number = 1) -> Tensor:
     """`hardtanh`, in place. Limit each element to the range from `min_val` to `max_val`."""
+def hinge_embedding_loss(input: Tensor, target: Tensor, margin: float = 1.0, size_average: bool | None = None, reduce: bool | None = None, reduction: str = 'mean') -> Tensor:
+    """Return `input` where the target is 1, and its shortfall from `margin` where it is -1."""
+def huber_loss(input: Tensor, target: Tensor, reduction: str = 'mean', delta: float = 1.0, weight: Tensor | None = None) -> Tensor:
+    """Return half the squared error, continued as a straight line beyond `delta`."""
+def kl_div(input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = 'mean', log_target: bool = False) -> Tensor:
+    """Return the divergence of `target` from the distribution whose logarithm is `input`.
+
+    The reduction "batchmean" divides the sum by the size of the batch, as the definition asks.
+    """
 def l1_loss(input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = 'mean', weight: Tensor | None = None) -> Tensor:
     """Return the absolute error. With `weight`, "mean" divides by the total weight."""
 def layer_norm(input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-05) -> Tensor:
@@ -73,14 +114,29 @@ def logsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
     """`log(sigmoid(input))`, without overflow."""
 def logsigmoid_(self: Tensor) -> Tensor:
     """`logsigmoid`, in place. `log(sigmoid(input))`, without overflow."""
+def margin_ranking_loss(input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, size_average: bool | None = None, reduce: bool | None = None, reduction: str = 'mean') -> Tensor:
+    """Return the shortfall of `target * (input1 - input2)` from `margin`."""
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
     """`input * tanh(softplus(input))`."""
 def mish_(self: Tensor) -> Tensor:
     """`mish`, in place. `input * tanh(softplus(input))`."""
 def mse_loss(input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = 'mean', weight: Tensor | None = None) -> Tensor:
     """Return the squared error. With `weight`, "mean" divides by the total weight."""
+def multi_head_attention_forward(query: Tensor, key: Tensor, value: Tensor, embed_dim_to_check: int, num_heads: int, in_proj_weight: Tensor | None, in_proj_bias: Tensor | None, bias_k: Tensor | None, bias_v: Tensor | None, add_zero_attn: bool, dropout_p: float, out_proj_weight: Tensor, out_proj_bias: Tensor | None, training: bool = True, key_padding_mask: Tensor | None = None, need_weights: bool = True, attn_mask: Tensor | None = None, use_separate_proj_weight: bool = False, q_proj_weight: Tensor | None = None, k_proj_weight: Tensor | None = None, v_proj_weight: Tensor | None = None, static_k: Tensor | None = None, static_v: Tensor | None = None, average_attn_weights: bool = True, is_causal: bool = False) -> tuple[Tensor, Tensor | None]:
+    """`MultiheadAttention` as a function, with the position before the batch."""
+def multi_margin_loss(input: Tensor, target: Tensor, p: int = 1, margin: float = 1.0, weight: Tensor | None = None, size_average: bool | None = None, reduce: bool | None = None, reduction: str = 'mean') -> Tensor:
+    """Return the `p`-th power of the target's shortfall against each class, averaged over them."""
+def multilabel_margin_loss(input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = 'mean') -> Tensor:
+    """Return the hinge loss of each target class against each other class, over the class count.
+
+    A row of `target` lists its classes, and ends at the first -1.
+    """
+def multilabel_soft_margin_loss(input: Tensor, target: Tensor, weight: Tensor | None = None, size_average: bool | None = None, reduce: bool | None = None, reduction: str = 'mean') -> Tensor:
+    """Return `binary_cross_entropy_with_logits`, averaged first over the last dimension."""
 def nll_loss(input: Tensor, target: Tensor, weight: Tensor | None = None, size_average: bool | None = None, ignore_index: int = -100, reduce: bool | None = None, reduction: str = 'mean') -> Tensor:
     """Return the negated log-probability of each target class. Classes lie along dimension 1."""
+def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12, out: Tensor | None = None) -> Tensor:
+    """Divide by the `p`-norm along `dim`, or by `eps` if that is larger."""
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     """Return int64 rows that are 1 at each index. By default, the largest index is the last."""
 def pad(input: Tensor, pad: Sequence[int], mode: str = 'constant', value: float | None = None) -> Tensor:
@@ -88,6 +144,14 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = 'constant', value: float 
 
     `mode` is "constant", "reflect", "replicate" or "circular". A negative count removes elements.
     """
+def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-06, keepdim: bool = False) -> Tensor:
+    """Return the `p`-norm of `x1 - x2 + eps` along the last dimension."""
+def pdist(input: Tensor, p: float = 2) -> Tensor:
+    """Return the `p`-norm distance of each row from each later one, in one dimension."""
+def poisson_nll_loss(input: Tensor, target: Tensor, log_input: bool = True, full: bool = False, size_average: bool | None = None, eps: float = 1e-08, reduce: bool | None = None, reduction: str = 'mean') -> Tensor:
+    """Return the negative log likelihood of counts. `full` adds Stirling's term for `target!`."""
+def prelu(input: Tensor, weight: Tensor) -> Tensor:
+    """`leaky_relu` with one slope, or with one for each channel along dimension 1."""
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """`max(input, 0)`."""
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:
@@ -98,6 +162,10 @@ def relu_(self: Tensor) -> Tensor:
     """`relu`, in place. `max(input, 0)`."""
 def rms_norm(input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, eps: float | None = None) -> Tensor:
     """Divide by the root mean square over the last dimensions. `eps` defaults to the dtype's."""
+def rrelu(input: Tensor, lower: float = 0.125, upper: float = 0.3333333333333333, training: bool = False, inplace: bool = False) -> Tensor:
+    """`leaky_relu` with slopes that are uniform between the bounds in training, or else midway."""
+def rrelu_(input: Tensor, lower: float = 0.125, upper: float = 0.3333333333333333, training: bool = False) -> Tensor:
+    """`rrelu`, in place."""
 def scaled_dot_product_attention(query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None = None, dropout_p: float = 0.0, is_causal: bool = False, *, scale: float | None = None, enable_gqa: bool = False) -> Tensor:
     """Return `softmax(scale * query @ key.mT + attn_mask) @ value`.
 
@@ -116,8 +184,14 @@ def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """`input * sigmoid(input)`."""
 def silu_(self: Tensor) -> Tensor:
     """`silu`, in place. `input * sigmoid(input)`."""
+def smooth_l1_loss(input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = 'mean', beta: float = 1.0) -> Tensor:
+    """Return the absolute error, rounded off to a parabola within `beta` of zero."""
+def soft_margin_loss(input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = 'mean') -> Tensor:
+    """Return the logistic loss, for targets of 1 and -1."""
 def softmax(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: dtypes.dtype | None = None) -> Tensor:
     """Return `input.softmax(dim)`, computed in `dtype` if that is given."""
+def softmin(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: dtypes.dtype | None = None) -> Tensor:
+    """Return the `softmax` of `-input`."""
 def softplus(input: Tensor, beta: Number = 1.0, threshold: Number = 20.0, inplace: bool = False) -> Tensor:
     """`log(1 + exp(beta * input)) / beta`, and `input` once the exponent passes `threshold`."""
 def softplus_(self: Tensor, beta: Number = 1.0, threshold: Number = 20.0) -> Tensor:
@@ -142,3 +216,10 @@ def threshold(input: Tensor | Number, threshold: Number, value: Number, inplace:
     """`input` above `threshold`, and `value` elsewhere."""
 def threshold_(self: Tensor, threshold: Number, value: Number) -> Tensor:
     """`threshold`, in place. `input` above `threshold`, and `value` elsewhere."""
+def triplet_margin_loss(anchor: Tensor, positive: Tensor, negative: Tensor, margin: float = 1.0, p: float = 2.0, eps: float = 1e-06, swap: bool = False, size_average: bool | None = None, reduce: bool | None = None, reduction: str = 'mean') -> Tensor:
+    """`triplet_margin_with_distance_loss`, with `pairwise_distance` in the `p`-norm."""
+def triplet_margin_with_distance_loss(anchor: Tensor, positive: Tensor, negative: Tensor, *, distance_function: Callable[[Tensor, Tensor], Tensor] | None = None, margin: float = 1.0, swap: bool = False, reduction: str = 'mean') -> Tensor:
+    """Return how far `negative` is from being `margin` farther from `anchor` than `positive` is.
+
+    With `swap`, its distance from `positive` counts instead if that is smaller.
+    """

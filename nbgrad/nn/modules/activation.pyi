@@ -4,6 +4,8 @@
 from nbgrad._core.dtypes import Number
 from nbgrad._graph.tensor import Tensor
 from nbgrad.nn.modules._factory import Configured
+from nbgrad.nn.modules.module import Module
+from typing import Any
 
 class CELU(Configured):
     """`input` above zero, and `alpha * (exp(input / alpha) - 1)` below."""
@@ -20,6 +22,12 @@ class ELU(Configured):
 class GELU(Configured):
     """`input` times the normal distribution function, or its "tanh" approximation."""
     def __init__(self, approximate: str = 'none', inplace: bool = False) -> None:
+        ...
+    def forward(self, input: Tensor) -> Tensor:
+        """Apply the function."""
+class GLU(Configured):
+    """Return the first half along `dim`, times the sigmoid of the second."""
+    def __init__(self, dim: int = -1) -> None:
         ...
     def forward(self, input: Tensor) -> Tensor:
         """Apply the function."""
@@ -71,6 +79,12 @@ class Mish(Configured):
         ...
     def forward(self, input: Tensor) -> Tensor:
         """Apply the function."""
+class RReLU(Configured):
+    """`leaky_relu` with slopes that are uniform between the bounds in training, or else midway."""
+    def __init__(self, lower: float = 0.125, upper: float = 0.3333333333333333, inplace: bool = False) -> None:
+        ...
+    def forward(self, input: Tensor) -> Tensor:
+        """Apply the function."""
 class ReLU(Configured):
     """`max(input, 0)`."""
     def __init__(self, inplace: bool = False) -> None:
@@ -103,6 +117,12 @@ class Sigmoid(Configured):
         """Apply the function."""
 class Softmax(Configured):
     """Return `input.softmax(dim)`, computed in `dtype` if that is given."""
+    def __init__(self, dim: int | None = None) -> None:
+        ...
+    def forward(self, input: Tensor) -> Tensor:
+        """Apply the function."""
+class Softmin(Configured):
+    """Return the `softmax` of `-input`."""
     def __init__(self, dim: int | None = None) -> None:
         ...
     def forward(self, input: Tensor) -> Tensor:
@@ -142,4 +162,18 @@ class Threshold(Configured):
     def __init__(self, threshold: Number, value: Number, inplace: bool = False) -> None:
         ...
     def forward(self, input: Tensor | Number) -> Tensor:
+        """Apply the function."""
+class PReLU(Module):
+    """`leaky_relu` with a learnt slope, or with one for each of `num_parameters` channels."""
+    def __init__(self, num_parameters: int = 1, init: float = 0.25, device: Any = None, dtype: Any = None) -> None:
+        ...
+    def reset_parameters(self) -> None:
+        """Set every slope to `init`."""
+    def forward(self, input: Tensor) -> Tensor:
+        """Apply the function."""
+    def extra_repr(self) -> str:
+        """Return the number of slopes."""
+class Softmax2d(Module):
+    """The softmax over the channels of (N, C, H, W) or (C, H, W) images."""
+    def forward(self, input: Tensor) -> Tensor:
         """Apply the function."""
