@@ -72,16 +72,6 @@ class _Rows:
             y[k], y[-k] = add(even, self.turned(odd)), sub(even, self.turned(odd))
         return y
 
-    def places(self, floats: Any, step: Any, count: Any, parts: int) -> list[tuple[int, Any]]:
-        """Where each float of a row lies in an array. Spare lanes repeat the last sequence."""
-        b, found = self.builder, []
-        for lane in range(self.width // 2):
-            last = b.sub(count, _WORD(1))
-            index = b.select(b.icmp_signed("<", last, _WORD(lane)), last, _WORD(lane))
-            first = b.gep(floats, [b.mul(index, step)])
-            found += [(2 * lane + part, b.gep(first, [_WORD(part)])) for part in range(parts)]
-        return found
-
 
 @intrinsic(prefer_literal=True)
 def _butterfly(
@@ -121,17 +111,29 @@ def _mover(inward: bool) -> Any:
         weight = b.fptrunc(weight, rows.real)
         row = None if inward else rows.times(b.load(rows.at(address)), weight)
 
-        def move(parts: int | None) -> None:
-            whole, value = b.bitcast(floats, rows.type.as_pointer()), rows.type(None)
-            if parts is None:
-                value = b.load(whole, align=4) if inward else b.store(row, whole, align=4)
-            for k, place in rows.places(floats, step, count, parts) if parts else ():
-                if inward:
-                    value = b.insert_element(value, b.load(place), _INDEX(k))
-                else:
-                    b.store(b.extract_element(row, _INDEX(k)), place)
+        def move_all() -> None:
+            whole = b.bitcast(floats, rows.type.as_pointer())
             if inward:
-                b.store(rows.times(value, weight), rows.at(address))
+                b.store(rows.times(b.load(whole, align=4), weight), rows.at(address))
+            else:
+                b.store(row, whole, align=4)
+
+        def move_each(is_complex: bool) -> None:
+            # A complex64 moves as one double.
+            kind = ir.VectorType(ir.DoubleType(), ROW // 8) if is_complex else rows.type
+            value = kind(None) if inward else b.bitcast(row, kind)
+            units, last = 2 * kind.count // rows.width, b.sub(count, _WORD(1))
+            for lane in range(rows.width // 2):  # spare lanes repeat the last sequence
+                index = b.select(b.icmp_signed("<", last, _WORD(lane)), last, _WORD(lane))
+                first = b.bitcast(b.gep(floats, [b.mul(index, step)]), kind.element.as_pointer())
+                for unit in range(units if is_complex else 1):
+                    place, k = b.gep(first, [_WORD(unit)]), _INDEX(lane * units + unit)
+                    if inward:
+                        value = b.insert_element(value, b.load(place, align=4), k)
+                    else:
+                        b.store(b.extract_element(value, k), place, align=4)
+            if inward:
+                b.store(rows.times(b.bitcast(value, rows.type), weight), rows.at(address))
 
         def equal(value: Any, number: int) -> Any:
             return b.icmp_signed("==", value, _WORD(number))
@@ -139,12 +141,12 @@ def _mover(inward: bool) -> Any:
         packed = b.and_(equal(step, 2), equal(count, rows.width // 2))
         with b.if_else(equal(parts, 1)) as (is_real, is_complex):
             with is_real:
-                move(1)
+                move_each(False)
             with is_complex, b.if_else(packed) as (adjacent, apart):
                 with adjacent:
-                    move(None)
+                    move_all()
                 with apart:
-                    move(2)
+                    move_each(True)
 
     def typed(
         typing: Any, row: Any, floats: Any, at: Any, step: Any, count: Any, parts: Any, weight: Any

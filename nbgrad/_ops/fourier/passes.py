@@ -123,10 +123,22 @@ def _by_kernel(step: Pass, source: Layout, target: Layout) -> Callable[[Array, A
     return run
 
 
+def _suits_kernel(step: Pass, source: Layout) -> bool:
+    """Whether the kernel can make a pass, and sooner than the library."""
+    if not source.numel or step.n > _LONGEST or 30**10 % step.n:
+        return False
+    count = source.numel // source.shape[step.dim]
+    side_by_side = math.prod(source.shape[step.dim + 1 :])
+    if (count if side_by_side == 1 else side_by_side) < 4:  # most lanes would be idle
+        return count * step.n <= 512
+    # It does a complex transform's work for a real one.
+    return (source.dtype.is_complex and not step.real) or count * step.n <= 2**16
+
+
 def _runner(step: Pass, source: Layout, target: Layout) -> Callable[[Array, Array], None]:
     if not target.numel:
         return lambda x, y: None
-    if source.numel and step.n <= _LONGEST and 30**10 % step.n == 0:
+    if _suits_kernel(step, source):
         return _by_kernel(step, source, target)
     function = functools.partial(_on_host, step)
     return lambda x, y: call(function, [x], [y])
