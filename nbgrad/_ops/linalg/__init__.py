@@ -1,0 +1,12 @@
+"""Dense linear algebra: `nbgrad.linalg`, and the older names at the top level."""
+
+from . import (  # noqa: F401
+    determinants,
+    factorisations,
+    least_squares,
+    legacy,
+    norms,
+    products,
+    solves,
+    spectra,
+)

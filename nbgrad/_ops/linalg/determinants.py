@@ -1,0 +1,130 @@
+"""Determinants. Their derivatives hold at singular matrices too."""
+
+from __future__ import annotations
+
+import cmath
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._core import dtypes
+from ..._graph.nodes import Label
+from ..._graph.record import needs_grad, record
+from ..._graph.tensor import Tensor
+from ..basic import cast_to
+from ..fills import deliver
+from ..publish import public, publish
+from . import lapack
+from .matrices import Out, batched, delivered, epsilon, on_host, quietly
+from .solves import inv_ex, inverted
+
+_DET = Label("linalg.det", "LinalgDetBackward0")
+_SLOGDET = Label("linalg.slogdet", "LinalgSlogdetBackward0")
+
+
+class SignedLogarithm(NamedTuple):
+    """What `slogdet` returns."""
+
+    sign: Tensor
+    logabsdet: Tensor
+
+
+def _signed_diagonal(lu: np.ndarray, pivots: np.ndarray) -> np.ndarray:
+    diagonal = lu.diagonal(0, -2, -1).astype(np.promote_types(lu.dtype, np.float64))
+    return np.where(pivots == np.arange(1, lu.shape[-1] + 1), diagonal, -diagonal)
+
+
+def _product(lu: np.ndarray, pivots: np.ndarray) -> Any:
+    return _signed_diagonal(lu, pivots).prod(-1) + 0.0  # never -0
+
+
+def _sign_and_logarithm(lu: np.ndarray, pivots: np.ndarray) -> Any:
+    diagonal = _signed_diagonal(lu, pivots)
+    return np.sign(diagonal).prod(-1) + 0.0, np.log(abs(diagonal)).sum(-1)
+
+
+def _finite_svd(a: np.ndarray) -> Any:
+    return np.linalg.svd(np.where(np.isfinite(a), a, 0))
+
+
+def _mended(a: np.ndarray, inverse: np.ndarray, determinant: np.ndarray) -> np.ndarray:
+    """The adjugate, which has to come from the SVD where the inverse has lost its digits."""
+    result = inverse * determinant[..., None, None]
+    growth = (abs(a).max((-2, -1), initial=0) * abs(inverse).max((-2, -1), initial=0))[...]
+    poor = ~(growth < epsilon(a) ** -0.5) & np.isfinite(a).all((-2, -1))
+    if poor.any():
+        u, s, vh = np.linalg.svd(a[poor].astype(np.promote_types(a.dtype, np.float64)))
+        others = np.where(np.eye(s.shape[-1], dtype=bool), 1, s[:, None]).prod(-1)
+        others = others * np.linalg.det(u @ vh)[:, None]
+        result[poor] = (u * others.conj()[:, None] @ vh).conj().swapaxes(-2, -1)
+    return result
+
+
+def _lift(a: np.ndarray) -> Any:
+    """Matrices that raise the negligible singular values, and the largest rank among them."""
+    u, s, vh = _finite_svd(a)
+    small = s <= s[..., :1] * epsilon(a) ** 0.5
+    least = np.where(small, np.inf, s).min(-1, keepdims=True, initial=np.inf)
+    heights = small * np.where(least < np.inf, 2 * least, 1)
+    return u * heights[..., None, :] @ vh, small.sum(-1).max(initial=0)
+
+
+def _adjugate(A: Tensor, determinant: Tensor, lu: Tensor, pivots: Tensor) -> Tensor:
+    layout = A._layout
+    whole = batched(layout, *layout.shape[-2:])
+    if not needs_grad(A):
+        return quietly("linalg.det", _mended, [A, inverted(A, lu, pivots), determinant], whole)[0]
+    count = whole.restride((), ()).compact(dtypes.int64)
+    lift, rank = quietly("linalg.det", _lift, [A], whole, count)
+    if not (degree := int(rank)):
+        return inverted(A, lu, pivots) * determinant[..., None, None]
+    # The adjugate of A + t * lift is a polynomial in t of this degree, so its value at 0 is its
+    # mean over the roots of unity of the next order, where the matrix can be inverted.
+    total: Any = 0
+    for k in range(degree + 1):
+        moved = A + lift * cmath.exp(2j * cmath.pi * k / (degree + 1))
+        total = total + inv_ex(moved).inverse * det(moved)[..., None, None]
+    return cast_to((total if layout.dtype.is_complex else total.real) / (degree + 1), layout.dtype)
+
+
+def _det_gradient(grad: Tensor, A: Tensor, result: Tensor, lu: Tensor, pivots: Tensor) -> Tensor:
+    return grad[..., None, None] * _adjugate(A, result, lu, pivots).mH
+
+
+@publish("linalg")
+def det(A: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the determinant of each matrix."""
+    layout = on_host("linalg.det", A, True)
+    lu, pivots, _ = lapack.factor_lu(A)
+    (result,) = quietly("linalg.det", _product, [lu, pivots], batched(layout))
+    record(_DET, result, (A, _det_gradient, A, result, lu, pivots))
+    return deliver("linalg.det", result, out)
+
+
+def _logarithm_gradient(grad: Tensor, A: Tensor, lu: Tensor, pivots: Tensor) -> Tensor:
+    return grad[..., None, None] * inverted(A, lu, pivots).mH
+
+
+def _sign_gradient(grad: Tensor, sign: Tensor, A: Tensor, lu: Tensor, pivots: Tensor) -> Tensor:
+    if not sign.dtype.is_complex:
+        return A.new_zeros(A.shape)
+    return _logarithm_gradient((grad * sign.conj()).imag * 1j, A, lu, pivots)
+
+
+@publish("linalg")
+def slogdet(A: Tensor, *, out: Out = None) -> SignedLogarithm:
+    """Return the sign of each determinant, and the logarithm of its magnitude."""
+    layout = on_host("linalg.slogdet", A, True)
+    lu, pivots, _ = lapack.factor_lu(A)
+    layouts = batched(layout), batched(layout, dtype=layout.dtype.to_real())
+    sign, logarithm = quietly("linalg.slogdet", _sign_and_logarithm, [lu, pivots], *layouts)
+    record(_SLOGDET, sign, (A, _sign_gradient, sign, A, lu, pivots))
+    record(_SLOGDET, logarithm, (A, _logarithm_gradient, A, lu, pivots))
+    return delivered("linalg.slogdet", SignedLogarithm(sign, logarithm), out)
+
+
+@public
+def logdet(input: Tensor) -> Tensor:
+    """Return the logarithm of each determinant, which is NaN if that is negative."""
+    sign, logarithm = slogdet(input)
+    return logarithm + (sign if input.dtype.is_complex else sign.detach()).log()

@@ -1,0 +1,292 @@
+"""The Cholesky, LU and QR factorisations."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._backend.launch import call
+from ..._core import dtypes
+from ..._core.layout import Layout
+from ..._graph.nodes import Label
+from ..._graph.record import needs_grad, record
+from ..._graph.tensor import Tensor, as_tensor_argument, detached
+from ..basic import cast_to, clone
+from ..fills import deliver
+from ..joining import cat
+from ..publish import function, publish
+from ..ranges import arange, eye
+from . import lapack
+from .matrices import (
+    Out,
+    batched,
+    delivered,
+    epsilon,
+    hermitian_part,
+    identity_for,
+    on_host,
+    quietly,
+    record_jointly,
+)
+from .solves import DENSE, SINGULAR, check_info, check_sides, divided, substituted
+
+_CHOLESKY = Label("linalg.cholesky", "LinalgCholeskyExBackward0")
+_LU = Label("linalg.lu_factor", "LinalgLuFactorExBackward0")
+_QR = Label("linalg.qr", "LinalgQrBackward0")
+_INDEFINITE = "The input is not positive-definite (the leading minor of order {} is not)."
+
+
+class Cholesky(NamedTuple):
+    """What `cholesky_ex` returns."""
+
+    L: Tensor
+    info: Tensor
+
+
+class PackedLU(NamedTuple):
+    """What `lu_factor` returns."""
+
+    LU: Tensor
+    pivots: Tensor
+
+
+class CheckedLU(NamedTuple):
+    """What `lu_factor_ex` returns."""
+
+    LU: Tensor
+    pivots: Tensor
+    info: Tensor
+
+
+class PLU(NamedTuple):
+    """What `lu` and `lu_unpack` return."""
+
+    P: Tensor
+    L: Tensor
+    U: Tensor
+
+
+class QR(NamedTuple):
+    """What `qr` returns."""
+
+    Q: Tensor
+    R: Tensor
+
+
+def _mirrored(X: Tensor) -> Tensor:
+    """Half the Hermitian matrix that has the lower triangle of `X`."""
+    return hermitian_part(X * (X.new_ones(X.shape[-2:]).tril() - identity_for(X) * 0.5))
+
+
+def _cholesky_gradient(grad: Tensor, L: Tensor, info: Tensor | None) -> Tensor:
+    inner = substituted(L, _mirrored(L.mH @ grad), False, adjoint=True)
+    result = substituted(L, inner, False, left=False)
+    return result if info is None else result * _one_or_nan(info, result)
+
+
+def _one_or_nan(info: Tensor, like: Tensor) -> Tensor:
+    return like.new_ones(()).masked_fill(info[..., None, None] != 0, math.nan)
+
+
+def _cholesky(op: str, A: Tensor, upper: bool, check: bool) -> Cholesky:
+    on_host(op, A, True)
+    A = A.mH if upper else A
+    L, info = lapack.factor_cholesky(A)
+    if check:
+        check_info(op, _INDEFINITE, info)
+    record(_CHOLESKY, L, (A, _cholesky_gradient, L, None if check else clone(info)))
+    return Cholesky(L.mH if upper else L, info)
+
+
+@publish("linalg")
+def cholesky(A: Tensor, *, upper: bool = False, out: Tensor | None = None) -> Tensor:
+    """Return the lower triangular `L` with `L @ L.mH = A`, or its adjoint if `upper`.
+
+    `A` is taken to be Hermitian: one triangle is read, and the gradient is Hermitian.
+    """
+    return deliver("linalg.cholesky", _cholesky("linalg.cholesky", A, upper, True).L, out)
+
+
+@publish("linalg")
+def cholesky_ex(
+    A: Tensor, *, upper: bool = False, check_errors: bool = False, out: Out = None
+) -> Cholesky:
+    """`cholesky`, with a nonzero `info` for each indefinite matrix in place of an error."""
+    op = "linalg.cholesky_ex"
+    return delivered(op, _cholesky(op, A, upper, check_errors), out)
+
+
+def _check_pivots(op: str, rows: int, pivots: np.ndarray) -> None:
+    if ((pivots < 1) | (pivots > rows)).any():
+        raise RuntimeError(f"{op}: every pivot must be from 1 to {rows}, as lu_factor gives them")
+
+
+def _pivots_for(op: str, layout: Layout, pivots: Tensor) -> Tensor:
+    expected = batched(layout, min(layout.shape[-2:]), dtype=dtypes.int32)
+    found = as_tensor_argument(pivots, op, "pivots")._layout
+    if (found.shape, found.dtype, found.device) != (expected.shape, dtypes.int32, layout.device):
+        raise RuntimeError(
+            f"{op}: Expected int32 pivots of shape {list(expected.shape)} on the CPU, but got "
+            f"{found.dtype} of shape {list(found.shape)}"
+        )
+    call(functools.partial(_check_pivots, op, layout.shape[-2]), [pivots], [])
+    return pivots.contiguous()
+
+
+def _row_places(layout: Layout, pivots: Tensor) -> Tensor:
+    """For each row of the matrix, the row of `L @ U` that equals it."""
+    rows, result = layout.shape[-2], batched(layout, layout.shape[-2], dtype=dtypes.int64)
+
+    def find(pivots: np.ndarray) -> np.ndarray:
+        order = np.broadcast_to(np.arange(rows), result.shape).copy()
+        batch = np.indices(result.shape[:-1], sparse=True)
+        for k in range(pivots.shape[-1]):
+            other = (*batch, pivots[..., k] - 1)
+            order[..., k], order[other] = order[other], order[..., k].copy()
+        return order.argsort(-1)
+
+    return quietly("linalg.lu", find, [pivots], result)[0]
+
+
+def _triangles(LU: Tensor) -> tuple[Tensor, Tensor]:
+    rows, k = LU.shape[-2], min(LU.shape[-2:])
+    return LU[..., :k].tril(-1) + eye(rows, k, dtype=LU.dtype, device="cpu"), LU[..., :k, :].triu()
+
+
+def _unpivoted(X: Tensor, pivots: Tensor) -> Tensor:
+    return X.gather(-2, _row_places(X._layout, pivots)[..., None].expand(X.shape))
+
+
+def _lu_gradient(grad: Tensor, LU: Tensor, pivots: Tensor) -> Tensor:
+    (L, U), (m, n) = _triangles(LU), LU.shape[-2:]
+    k = min(m, n)
+    gL, gU = grad[..., :k].tril(-1), grad[..., :k, :].triu()
+    inner = L.mH @ gL - gU @ U.mH
+    if m <= n:
+        part = substituted(U[..., :k], inner.tril(-1), True, left=False, adjoint=True)
+        total = cat([gU[..., :k] + part, gU[..., k:]], -1)
+        result = substituted(L, total, False, unit=True, adjoint=True)
+    else:
+        part = substituted(L[..., :k, :], inner.triu(), False, unit=True, adjoint=True)
+        total = cat([gL[..., :k, :] - part, gL[..., k:, :]], -2)
+        result = substituted(U, total, True, left=False, adjoint=True)
+    return _unpivoted(result, pivots)
+
+
+def _factor(op: str, A: Tensor, pivot: bool, check: bool) -> CheckedLU:
+    on_host(op, A)
+    if not pivot:
+        raise RuntimeError(f"{op}: LU without pivoting is not implemented on the CPU")
+    LU, pivots, info = lapack.factor_lu(A)
+    if check:
+        check_info(op, SINGULAR, info)
+    return CheckedLU(record(_LU, LU, (A, _lu_gradient, LU, pivots)), pivots, info)
+
+
+@publish("linalg")
+def lu_factor(A: Tensor, *, pivot: bool = True, out: Out = None) -> PackedLU:
+    """Return the LU factors in one matrix, and the row exchanges, counted from 1."""
+    op = "linalg.lu_factor"
+    return delivered(op, PackedLU(*_factor(op, A, pivot, True)[:2]), out)
+
+
+@publish("linalg")
+def lu_factor_ex(
+    A: Tensor, *, pivot: bool = True, check_errors: bool = False, out: Out = None
+) -> CheckedLU:
+    """`lu_factor`, with a nonzero `info` for each singular matrix in place of an error."""
+    op = "linalg.lu_factor_ex"
+    return delivered(op, _factor(op, A, pivot, check_errors), out)
+
+
+@function
+def lu_unpack(
+    LU_data: Tensor,
+    LU_pivots: Tensor,
+    unpack_data: bool = True,
+    unpack_pivots: bool = True,
+    *,
+    out: Out = None,
+) -> PLU:
+    """Turn the results of `linalg.lu_factor` into those of `linalg.lu`."""
+    layout = on_host("lu_unpack", LU_data, name="LU_data")
+    P, L, U = (LU_data.new_empty(0) for _ in range(3))
+    if unpack_pivots:
+        places = _row_places(layout, _pivots_for("lu_unpack", layout, LU_pivots))
+        P = cast_to(places[..., None] == arange(layout.shape[-2], device="cpu"), layout.dtype)
+    if unpack_data:
+        L, U = _triangles(LU_data)
+    return delivered("lu_unpack", PLU(P, L, U), out)
+
+
+@publish("linalg")
+def lu(A: Tensor, *, pivot: bool = True, out: Out = None) -> PLU:
+    """Return a permutation, a unit lower triangle and an upper one, with `P @ L @ U = A`."""
+    return lu_unpack(*_factor("linalg.lu", A, pivot, False)[:2], out=out)
+
+
+@publish("linalg")
+def lu_solve(
+    LU: Tensor,
+    pivots: Tensor,
+    B: Tensor,
+    *,
+    left: bool = True,
+    adjoint: bool = False,
+    out: Tensor | None = None,
+) -> Tensor:
+    """`solve`, for the matrix that `lu_factor` gave these factors of, or for its adjoint."""
+    check_sides("linalg.lu_solve", LU, B, left)
+    pivots, A = _pivots_for("linalg.lu_solve", LU._layout, pivots), LU
+    if needs_grad(LU):  # the gradient reaches the factors through their product
+        L, U = _triangles(LU)
+        A = _unpivoted(L @ U, pivots)
+    result = divided(DENSE, B, left, bool(adjoint), A, detached(LU), pivots)
+    return deliver("linalg.lu_solve", result, out)
+
+
+def _full_rank_or_nan(R: np.ndarray) -> Any:
+    lengths = np.linalg.norm(R, axis=-2)
+    full = (abs(R.diagonal(0, -2, -1)) > 4 * epsilon(R) * lengths).all(-1)
+    return np.where(full, 1, np.nan)[..., None, None]
+
+
+def _qr_gradient(gQ: Tensor, gR: Tensor, Q: Tensor, R: Tensor) -> Tensor:
+    k, n = R.shape[-2:]
+    if k > n:
+        raise RuntimeError(
+            "linalg.qr: the factors of a tall matrix are not differentiable with "
+            "mode='complete'. Use mode='reduced'."
+        )
+    if k < n:  # the columns past the square are Q.mH @ A
+        rest = gR[..., k:]
+        square = _qr_gradient(gQ + Q @ (R[..., k:] @ rest.mH), gR[..., :k], Q, R[..., :k])
+        return cat([square, Q @ rest], -1)
+    inner = _mirrored(R @ gR.triu().mH - gQ.mH @ Q) * 2
+    (defined,) = quietly("linalg.qr", _full_rank_or_nan, [R], batched(R._layout, 1, 1))
+    return substituted(R, gQ + Q @ inner, True, left=False, adjoint=True) * defined
+
+
+@publish("linalg")
+def qr(A: Tensor, mode: str = "reduced", *, out: Out = None) -> QR:
+    """Return orthonormal columns and an upper triangle, with `Q @ R = A`.
+
+    `mode` is "reduced", "complete" for a square `Q`, or "r" for an empty one. The gradient is NaN
+    if the leading columns are dependent to within rounding.
+    """
+    layout = on_host("linalg.qr", A)
+    if mode not in ("reduced", "complete", "r"):
+        raise RuntimeError(f"qr received unrecognized mode '{mode}': use reduced, complete or r")
+    m, n = layout.shape[-2:]
+    k, kind = (m, "complete") if mode == "complete" else (min(m, n), "reduced")
+    if mode == "r" and not needs_grad(A):
+        factor = functools.partial(np.linalg.qr, mode="r")
+        (R,) = quietly("linalg.qr", factor, [A], batched(layout, k, n))
+    else:
+        factor = functools.partial(np.linalg.qr, mode=kind)
+        found = quietly("linalg.qr", factor, [A], batched(layout, m, k), batched(layout, k, n))
+        Q, R = record_jointly(_QR, A, found, _qr_gradient)
+    return delivered("linalg.qr", QR(A.new_empty(0) if mode == "r" else Q, R), out)

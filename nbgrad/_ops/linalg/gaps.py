@@ -1,0 +1,102 @@
+"""Where the gradient of an eigenvector or a singular vector does not exist.
+
+A vector is undetermined if its value is repeated, and its gradient then divides by a gap that is
+all rounding error. That gives NaN here, unless the vector has no gradient and the gap is not 0.
+The values themselves are like sorted numbers: at a tie, their gradient is that of one ordering.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from ..._backend.launch import call
+from ..._core import dtypes
+from ..._core.devices import CPU
+from ..._core.layout import Layout, contiguous
+from ..._graph.nodes import Label
+from ..._graph.record import record
+from ..._graph.tensor import Tensor
+from ..._scalar.expr import Expr
+from ..._scalar.ops.logic import where
+from ..._scalar.ops.parts import abs as magnitude
+from ..basic import computed, conform
+from ..ranges import eye
+from .matrices import batched, epsilon, quietly
+
+_OVER = Label("div", "DivBackward0")
+_DOUBLE = np.finfo(np.float64).eps  # NumPy decomposes in this precision, whatever the dtype
+
+
+def _one_each(values: Tensor) -> Layout:
+    return contiguous((*values.shape[:-1], 1, 1), values.dtype.to_real(), CPU)
+
+
+def _noise(values: np.ndarray, amplified: Any = 0) -> Any:
+    relative = 8 * epsilon(values) + 64 * values.shape[-1] * _DOUBLE + amplified
+    return (relative * abs(values).max(-1, initial=0))[..., None, None]
+
+
+def noise_in(values: Tensor) -> Tensor:
+    """For each Hermitian matrix or SVD, the gap between values that rounding could explain."""
+    return quietly("linalg", _noise, [values], _one_each(values))[0]
+
+
+def _conditioning(values: np.ndarray, vectors: np.ndarray) -> Any:
+    condition = np.linalg.cond(vectors) if vectors.size else np.ones(values.shape[:-1])
+    defective = ~(condition < min(1e7, 0.01 / epsilon(values)))
+    factor = np.where(defective, np.nan, 1)[..., None, None]
+    return _noise(values, 8 * _DOUBLE * np.square(condition, dtype=float)), factor
+
+
+def conditioning(values: Tensor, vectors: Tensor) -> list[Tensor]:
+    """`noise_in` for any matrices, and a factor that is NaN for those that are defective, or 1."""
+    return quietly("linalg.eig", _conditioning, [values, vectors], *[_one_each(values)] * 2)
+
+
+def _quotient(x: Expr, gap: Expr, noise: Expr) -> Expr:
+    return where((magnitude(gap) > noise) | ((x == 0) & (gap != 0)), x / gap, math.nan)
+
+
+def over(x: Tensor, gaps: Tensor, noise: Tensor) -> Tensor:
+    """`x / gaps`, but NaN where there is anything to divide by a gap within the noise.
+
+    Its derivatives decide afresh, since a zero in `x` may have a derivative that is not zero.
+    """
+    result = computed(_quotient, batched(x._layout, *x.shape[-2:]), x, gaps, noise)
+    rules = (x, _over_conjugate, gaps, noise), (gaps, _gap_gradient, result, gaps, noise)
+    return record(_OVER, result, *rules)
+
+
+def _over_conjugate(grad: Tensor, gaps: Tensor, noise: Tensor) -> Tensor:
+    return over(grad, gaps.conj(), noise)
+
+
+def _gap_gradient(grad: Tensor, result: Tensor, gaps: Tensor, noise: Tensor) -> Tensor:
+    return conform(-_over_conjugate(grad * result.conj(), gaps, noise), gaps._layout)
+
+
+def over_off_diagonal(x: Tensor, gaps: Tensor, noise: Tensor) -> Tensor:
+    """`over`, with zeros on the diagonal."""
+    on = eye(x.shape[-1], dtype=dtypes.bool, device=CPU)
+    return over(x.masked_fill(on, 0), gaps.masked_fill(on, 1), noise)
+
+
+def differences(values: Tensor) -> Tensor:
+    """The matrices whose entry (i, j) is value j less value i."""
+    return values[..., None, :] - values[..., None]
+
+
+def _refuse_dependence(message: str, change: np.ndarray, *grads: np.ndarray) -> None:
+    size = sum(abs(each).sum(-2).max(-1, initial=0) for each in grads)
+    if (abs(change).max((-2, -1), initial=0) > epsilon(change) ** 0.5 * size).any():
+        raise RuntimeError(message)
+
+
+def require_invariance(op: str, choice: str, change: Tensor, *grads: Tensor) -> None:
+    """Raise unless `change`, the loss's derivative by an arbitrary choice, is rounding error."""
+    message = f"{op}: the loss depends on {choice}, so its gradient is ill-defined."
+    call(functools.partial(_refuse_dependence, message), [change, *grads], [])

@@ -1,0 +1,186 @@
+"""The pseudoinverse, the rank, and least squares."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._core import dtypes
+from ..._core.layout import Layout, broadcast_shape, check_broadcasts_to
+from ..._graph.nodes import Label
+from ..._graph.record import needs_grad, record
+from ..._graph.tensor import Tensor, detached
+from ..basic import filled
+from ..fills import deliver
+from ..publish import publish
+from .matrices import Out, batched, delivered, epsilon, finite, on_host, quietly
+from .solves import check_info, holds_vectors
+from .spectra import eigh, eigvalsh, svd, svdvals
+
+Tolerance = float | Tensor | None
+_PINV = Label("linalg.pinv", "LinalgPinvBackward0")
+
+
+class LeastSquares(NamedTuple):
+    """What `lstsq` returns."""
+
+    solution: Tensor
+    residuals: Tensor
+    rank: Tensor
+    singular_values: Tensor
+
+
+def _tolerances(op: str, layout: Layout, atol: Tolerance, rtol: Tolerance) -> list[Tensor]:
+    """Both as tensors. A negative one stands for None."""
+    found = []
+    for each in atol, rtol:
+        if not isinstance(each, Tensor):
+            number = -1.0 if each is None else max(float(each), 0.0)
+            each = filled(layout.restride((), ()).compact(dtypes.float64), number)
+        elif each.dtype.is_complex:
+            raise RuntimeError(f"{op}: a tolerance must be real, not {each.dtype}")
+        check_broadcasts_to(each._layout.shape, layout.shape[:-2])
+        found.append(each)
+    return found
+
+
+def _significant(size: int, s: np.ndarray, atol: np.ndarray, rtol: np.ndarray) -> Any:
+    rtol = np.where(rtol >= 0, rtol, np.where(atol > 0, 0, epsilon(s) * size))
+    return abs(s) > np.maximum(atol, rtol * abs(s).max(-1, initial=0))[..., None]
+
+
+def _pseudoinverse(hermitian: bool, a: np.ndarray, *tolerances: np.ndarray) -> Any:
+    """It, the rank, and whether a value that is more than rounding error was dropped."""
+    if hermitian:
+        s, u = np.linalg.eigh(finite(np.tril(a)))
+        v = u
+    else:
+        u, s, v = np.linalg.svd(finite(a), full_matrices=False)
+        v = v.conj().swapaxes(-2, -1)
+    size, unset = max(a.shape[-2:]), np.array(-1.0)
+    kept = _significant(size, s, *tolerances)
+    inverse = v * np.where(kept, 1 / s, 0)[..., None, :] @ u.conj().swapaxes(-2, -1)
+    return inverse, kept.sum(-1), (_significant(size, s, unset, unset) & ~kept).any()
+
+
+def _pinv_gradient(grad: Tensor, A: Tensor, P: Tensor) -> Tensor:
+    if A.shape[-2] < A.shape[-1]:  # so that no product is as large as the longer side squared
+        return _pinv_gradient(grad.mH, A.mH, P.mH).mH
+    Ph, gh = P.mH, grad.mH
+    beyond_columns, beyond_rows = gh @ (P @ Ph), Ph @ (P @ gh)
+    total = beyond_columns - A @ (P @ beyond_columns) + beyond_rows - beyond_rows @ (P @ A)
+    return total - Ph @ (grad @ Ph)
+
+
+def _truncated(A: Tensor, hermitian: bool, tolerances: list[Tensor]) -> Tensor:
+    """The pseudoinverse through the factors, as `_pinv_gradient` takes dropped values to be 0."""
+    if hermitian:
+        s, U = eigh(A)
+        V = U
+    else:
+        U, s, Vh = svd(A, False)
+        V = Vh.mH
+    find = functools.partial(_significant, max(A.shape[-2:]))
+    (kept,) = quietly("linalg.pinv", find, [s, *tolerances], s._layout.compact(dtypes.bool))
+    return V * (kept / s.where(kept, 1))[..., None, :] @ U.mH
+
+
+def _invert(op: str, A: Tensor, atol: Tolerance, rtol: Tolerance, hermitian: bool) -> list[Tensor]:
+    layout = on_host(op, A, hermitian)
+    tolerances = _tolerances(op, layout, atol, rtol)
+    inverse, rank, dropped = quietly(
+        op,
+        functools.partial(_pseudoinverse, hermitian),
+        [A, *tolerances],
+        batched(layout, *layout.shape[:-3:-1]),
+        batched(layout, dtype=dtypes.int64),
+        layout.restride((), ()).compact(dtypes.bool),
+    )
+    if needs_grad(A) and not (atol is rtol is None) and dropped:
+        return [_truncated(A, hermitian, tolerances), rank]
+    return [record(_PINV, inverse, (A, _pinv_gradient, A, inverse)), rank]
+
+
+@publish("linalg")
+def pinv(
+    A: Tensor,
+    rcond: Tolerance = None,
+    hermitian: bool = False,
+    *,
+    atol: Tolerance = None,
+    rtol: Tolerance = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Return the pseudoinverse. Singular values count as zero as in `matrix_rank`.
+
+    `rcond` is another name for `rtol`.
+    """
+    inverse, _ = _invert("linalg.pinv", A, atol, rcond if rtol is None else rtol, hermitian)
+    return deliver("linalg.pinv", inverse, out)
+
+
+@publish("linalg")
+def matrix_rank(
+    A: Tensor,
+    tol: Tolerance = None,
+    hermitian: bool = False,
+    *,
+    atol: Tolerance = None,
+    rtol: Tolerance = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Count the singular values above both `atol` and `rtol` times the largest.
+
+    `rtol` defaults to the dtype's epsilon times the longer side, or to 0 if `atol` is positive.
+    `tol` is an `atol` with no `rtol`.
+    """
+    op = "linalg.matrix_rank"
+    layout = on_host(op, A, hermitian)
+    tolerances = _tolerances(op, layout, *((atol, rtol) if tol is None else (tol, 0)))
+    s = (eigvalsh if hermitian else svdvals)(detached(A))
+
+    def count(*arrays: np.ndarray) -> Any:
+        return _significant(max(layout.shape[-2:]), *arrays).sum(-1)
+
+    (rank,) = quietly(op, count, [s, *tolerances], batched(layout, dtype=dtypes.int64))
+    return deliver(op, rank, out)
+
+
+@publish("linalg")
+def lstsq(
+    A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | None = None, out: Out = None
+) -> LeastSquares:
+    """Return the shortest `X` that minimises the norm of `A @ X - B`.
+
+    It always uses the SVD, cut at `rcond` times the largest value. `driver` says which of the other
+    results are filled in: "gelsy" (the default) gives `rank`, "gels" gives `residuals` and needs
+    full rank, and "gelsd" and "gelss" give all. Only a tall matrix of full rank has `residuals`.
+    """
+    op, driver = "linalg.lstsq", (driver or "gelsy").lower()
+    layout = on_host(op, A)
+    if driver not in ("gels", "gelsy", "gelsd", "gelss"):
+        raise RuntimeError(f"{op}: `driver` should be one of gels, gelsy, gelsd and gelss")
+    vectors = holds_vectors(op, A, B)
+    B = B[..., None] if vectors else B
+    m, n = layout.shape[-2:]
+    if on_host(op, B, name="B").dtype is not layout.dtype:
+        raise RuntimeError(f"{op}: Expected one dtype, but A is {A.dtype} and B is {B.dtype}")
+    if B.shape[-2] != m:
+        raise RuntimeError(f"{op}: A has {m} rows, but B has {B.shape[-2]}")
+    batch = broadcast_shape([layout.shape[:-2], B._layout.shape[:-2]])
+    rcond = None if rcond is None or rcond < 0 else rcond
+    inverse, rank = _invert(op, A, None, 0 if driver == "gels" else rcond, False)
+    if driver == "gels":
+        check_info(op, "The input matrix does not have full rank.", rank != min(m, n))
+    X = inverse @ B
+    # This adds nothing in exact arithmetic. It restores the digits that the product lost.
+    X = X + detached(inverse) @ (detached(B) - detached(A) @ detached(X))
+    residuals, s = (A.new_empty(0, dtype=layout.dtype.to_real()) for _ in range(2))
+    if driver != "gelsy" and m > n and bool((rank == n).all()):
+        residuals = (A @ X - B).abs().square().sum(-2)
+    if driver in ("gelsd", "gelss"):
+        s = svdvals(A).expand(*batch, -1).contiguous()
+    rank = rank.new_empty(0) if driver == "gels" else rank.expand(batch).contiguous()
+    return delivered(op, LeastSquares(X[..., 0] if vectors else X, residuals, rank, s), out)

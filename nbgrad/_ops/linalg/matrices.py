@@ -1,0 +1,148 @@
+"""Checks, layouts and history that the matrix functions share."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..._core import dtypes
+from ..._core.devices import CPU
+from ..._core.layout import Layout, Shape, contiguous
+from ..._graph.nodes import Label
+from ..._graph.record import needs_grad, record
+from ..._graph.tensor import Tensor, as_tensor_argument, detached
+from .. import views
+from ..basic import clone, hosted, require_cpu
+from ..fills import deliver
+from ..joining import cat
+from ..publish import enter
+from ..ranges import eye
+
+Results = TypeVar("Results", bound=tuple[Tensor, ...])
+Out = Sequence[Tensor] | None
+
+
+class LinAlgError(RuntimeError):
+    """A matrix is singular, is not positive definite, or has values that are not finite."""
+
+    __module__ = "nbgrad.linalg"
+
+
+enter("linalg", "LinAlgError", LinAlgError)
+
+
+def matrices(op: str, A: Tensor, square: bool = False, name: str = "A") -> Layout:
+    """The layout of an argument that must be a batch of real or complex matrices."""
+    layout = as_tensor_argument(A, op, name)._layout
+    if layout.ndim < 2:
+        raise RuntimeError(f"{op}: The input tensor {name} must have at least 2 dimensions.")
+    rows, columns = layout.shape[-2:]
+    if square and rows != columns:
+        raise RuntimeError(
+            f"{op}: {name} must be batches of square matrices, but they are {rows} by {columns} "
+            "matrices"
+        )
+    if not layout.dtype.differentiable:
+        raise RuntimeError(
+            f"{op}: Expected a floating point or complex tensor as input. Got {layout.dtype}"
+        )
+    return layout
+
+
+def on_host(op: str, A: Tensor, square: bool = False, name: str = "A") -> Layout:
+    """`matrices`, for an op that has no GPU form."""
+    layout = matrices(op, A, square, name)
+    require_cpu(op, layout, "call it on CPU tensors")
+    return layout
+
+
+def batched(layout: Layout, *shape: int, dtype: dtypes.dtype | None = None) -> Layout:
+    """The layout of a result that has this shape for each matrix."""
+    return contiguous((*layout.shape[:-2], *shape), dtype or layout.dtype, CPU)
+
+
+def identity_for(A: Tensor) -> Tensor:
+    """One identity matrix, of the dtype and the number of columns of `A`."""
+    return eye(A.shape[-1], dtype=A.dtype, device=A.device)
+
+
+def diagonal_of(A: Tensor) -> Tensor:
+    """A view of each matrix's diagonal."""
+    return views.diagonal(A, 0, -2, -1)
+
+
+def hermitian_part(A: Tensor) -> Tensor:
+    """The mean of each matrix and its adjoint."""
+    return (A + A.mH) * 0.5
+
+
+def epsilon(array: np.ndarray) -> float:
+    """The spacing of the array's numbers at 1."""
+    return float(np.finfo(array.dtype).eps)
+
+
+def quietly(op: str, function: Any, inputs: Sequence[Tensor], *layouts: Layout) -> list[Tensor]:
+    """`hosted`, without NumPy's warnings, and with its `LinAlgError` made nbgrad's."""
+
+    def run(*arrays: np.ndarray) -> Any:
+        try:
+            with np.errstate(all="ignore"):
+                values = function(*arrays)
+                if len(layouts) == 1:
+                    return np.asarray(values, layouts[0].dtype.numpy)
+                return [np.asarray(x, y.dtype.numpy) for x, y in zip(values, layouts, strict=True)]
+        except np.linalg.LinAlgError as error:
+            raise LinAlgError(f"{op}: {error}") from None
+
+    return hosted(op, run, inputs, *layouts)
+
+
+def finite(values: np.ndarray) -> np.ndarray:
+    """Refuse what LAPACK's iterations might never finish with. For use within `quietly`."""
+    if not np.isfinite(values).all():
+        raise np.linalg.LinAlgError("The input matrix contained non-finite values.")
+    return values
+
+
+def delivered(op: str, results: Results, out: Out) -> Results:
+    """`deliver`, for a named tuple of results."""
+    if out is None:
+        return results
+    if not isinstance(out, tuple | list) or len(out) != len(results):
+        raise TypeError(f"{op}(): argument 'out' must be a tuple of {len(results)} Tensors")
+    return type(results)(*(deliver(op, *pair) for pair in zip(results, out, strict=True)))
+
+
+Forms = list[tuple[Shape, bool]]  # of packed results: each shape, and whether it is real
+
+
+def unpacked(packed: Tensor, forms: Forms) -> list[Tensor]:
+    """Views of the results that `record_jointly` packed, or of their gradients."""
+    pieces = packed.split([math.prod(shape) for shape, _ in forms])
+    return [
+        views.reshaped(piece.real if real else piece, shape)
+        for piece, (shape, real) in zip(pieces, forms, strict=True)
+    ]
+
+
+def _joint_rule(grad: Tensor, packed: Tensor, forms: Forms, rule: Any, *args: Any) -> Tensor:
+    result: Tensor = rule(*unpacked(grad, forms), *unpacked(packed, forms), *args)
+    return result
+
+
+def record_jointly(
+    label: Label, A: Tensor, results: Sequence[Tensor], rule: Callable[..., Tensor], *args: Any
+) -> list[Tensor]:
+    """Give the factors of `A` one node, whose rule is `rule(*gradients, *factors, *args)`.
+
+    Each factor's rule needs the others with their history, so they are recorded as one tensor.
+    """
+    if not needs_grad(A):
+        return list(results)
+    forms = [(x._layout.shape, not x.dtype.is_complex) for x in results]
+    packed = cat([detached(x).flatten() for x in results])
+    record(label, packed, (A, _joint_rule, packed, forms, rule, *args))
+    return [clone(each) for each in unpacked(packed, forms)]

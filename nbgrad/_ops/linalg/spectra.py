@@ -1,0 +1,226 @@
+"""Eigenvalues and singular values, with their vectors. See `gaps` for repeated values.
+
+The values have a node of their own, so that a loss of them alone never divides by a gap.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._graph.nodes import Label
+from ..._graph.record import needs_grad, record
+from ..._graph.tensor import Tensor
+from ..arranging import diag_embed
+from ..basic import clone
+from ..fills import deliver
+from ..publish import publish
+from .gaps import conditioning, differences, noise_in, over, over_off_diagonal, require_invariance
+from .matrices import (
+    Out,
+    batched,
+    delivered,
+    diagonal_of,
+    finite,
+    hermitian_part,
+    on_host,
+    quietly,
+    record_jointly,
+)
+from .solves import solve_ex
+
+_EIGH = Label("linalg.eigh", "LinalgEighBackward0")
+_EIG = Label("linalg.eig", "LinalgEigBackward0")
+_SVD = Label("linalg.svd", "LinalgSvdBackward0")
+_PHASE = "the arbitrary phase of a complex vector"
+
+
+class Eigen(NamedTuple):
+    """What `eig` and `eigh` return."""
+
+    eigenvalues: Tensor
+    eigenvectors: Tensor
+
+
+class SVD(NamedTuple):
+    """What `linalg.svd` returns."""
+
+    U: Tensor
+    S: Tensor
+    Vh: Tensor
+
+
+def _of_finite(function: Callable[..., Any], **options: Any) -> Callable[[np.ndarray], Any]:
+    return lambda a: function(finite(a), **options)
+
+
+def _check_phases(op: str, projected: Tensor, *grads: Tensor) -> None:
+    if projected.dtype.is_complex:
+        require_invariance(op, _PHASE, diagonal_of(projected).imag[..., None], *grads)
+
+
+def _eigh_gradient(gw: Tensor, gV: Tensor, w: Tensor, V: Tensor) -> Tensor:
+    Vh = V.mH
+    projected = Vh @ gV
+    _check_phases("linalg.eigh", projected, gV)
+    inner = hermitian_part(over_off_diagonal(projected, differences(w), noise_in(w)))
+    return V @ (inner + diag_embed(gw)) @ Vh
+
+
+def _eigvalsh_gradient(grad: Tensor, V: Tensor) -> Tensor:
+    return V * grad[..., None, :] @ V.mH
+
+
+def _of_triangle(function: Callable[..., Any], UPLO: str, a: np.ndarray) -> Any:
+    if not np.isfinite(a).all():
+        finite(np.tril(a) if UPLO == "L" else np.triu(a))
+    return function(a, UPLO)
+
+
+def _hermitian(op: str, A: Tensor, UPLO: str, vectors: bool) -> Any:
+    layout = on_host(op, A, True)
+    if UPLO not in ("L", "U", "l", "u"):
+        raise RuntimeError(f"Expected UPLO argument to be 'L' or 'U', but got {UPLO}")
+    n = layout.shape[-1]
+    layouts = [batched(layout, n, dtype=layout.dtype.to_real())] + [batched(layout, n, n)] * vectors
+    function = np.linalg.eigh if vectors else np.linalg.eigvalsh
+    return quietly(op, functools.partial(_of_triangle, function, UPLO.upper()), [A], *layouts)
+
+
+@publish("linalg")
+def eigh(A: Tensor, UPLO: str = "L", *, out: Out = None) -> Eigen:
+    """Return a Hermitian matrix's ascending eigenvalues, and its eigenvectors as columns.
+
+    One triangle is read, and the gradient is Hermitian. It is NaN if the loss uses a vector whose
+    eigenvalue is repeated, and backward raises if the loss depends on a complex vector's phase.
+    """
+    w, V = _hermitian("linalg.eigh", A, UPLO, True)
+    _, V = record_jointly(_EIGH, A, [w, V], _eigh_gradient)
+    return delivered("linalg.eigh", Eigen(record(_EIGH, w, (A, _eigvalsh_gradient, V)), V), out)
+
+
+@publish("linalg")
+def eigvalsh(A: Tensor, UPLO: str = "L", *, out: Tensor | None = None) -> Tensor:
+    """Return the eigenvalues of `eigh`."""
+    op = "linalg.eigvalsh"
+    return deliver(op, (eigh(A, UPLO) if needs_grad(A) else _hermitian(op, A, UPLO, False))[0], out)
+
+
+def _from_eigenbasis(X: Tensor, V: Tensor, defined: Tensor, real: bool) -> Tensor:
+    Vh = V.mH
+    result = solve_ex(Vh, X @ Vh).result * defined
+    return clone(result.real) if real else result
+
+
+def _eig_gradient(gw: Tensor, gV: Tensor, w: Tensor, V: Tensor, real: bool) -> Tensor:
+    Vh, (noise, defined) = V.mH, conditioning(w, V)
+    projected = Vh @ gV
+    _check_phases("linalg.eig", projected, gV)
+    projected = projected - Vh @ V * diagonal_of(projected).real[..., None, :]  # lengths stay 1
+    inner = over_off_diagonal(projected, differences(w).conj(), noise)
+    return _from_eigenbasis(inner + diag_embed(gw), V, defined, real)
+
+
+def _eigvals_gradient(grad: Tensor, w: Tensor, V: Tensor, real: bool) -> Tensor:
+    return _from_eigenbasis(diag_embed(grad), V, conditioning(w, V)[1], real)
+
+
+def _general(op: str, A: Tensor, vectors: bool) -> list[Tensor]:
+    layout = on_host(op, A, True)
+    n, dtype = layout.shape[-1], layout.dtype.to_complex()
+    layouts = [batched(layout, *shape, dtype=dtype) for shape in [(n,), (n, n)][: 1 + vectors]]
+    return quietly(op, _of_finite(np.linalg.eig if vectors else np.linalg.eigvals), [A], *layouts)
+
+
+@publish("linalg")
+def eig(A: Tensor, *, out: Out = None) -> Eigen:
+    """Return a matrix's complex eigenvalues, in no order, and its unit eigenvectors as columns.
+
+    The gradient has the limits of that of `eigh`, and is NaN if the vectors are nearly dependent.
+    """
+    w, V = _general("linalg.eig", A, True)
+    real = not A.dtype.is_complex
+    kept, V = record_jointly(_EIG, A, [w, V], _eig_gradient, real)
+    record(_EIG, w, (A, _eigvals_gradient, kept, V, real))
+    return delivered("linalg.eig", Eigen(w, V), out)
+
+
+@publish("linalg")
+def eigvals(A: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the eigenvalues of `eig`."""
+    op = "linalg.eigvals"
+    return deliver(op, (eig(A) if needs_grad(A) else _general(op, A, False))[0], out)
+
+
+def _outside(gU: Tensor, U: Tensor, projected: Tensor, s: Tensor, noise: Tensor) -> Tensor:
+    """What a tall factor's gradient adds by turning its columns out of their own span."""
+    k = s.shape[-1]
+    moved = gU[..., :k] - U[..., :k] @ projected
+    if U.shape[-1] > k:  # the columns of `full_matrices` turn the other way
+        extra, g_extra = U[..., k:], gU[..., k:]
+        among = extra.detach().mH @ g_extra.detach()
+        choice = "the arbitrary basis of the extra vectors of full_matrices=True"
+        require_invariance("linalg.svd", choice, among - among.mH, g_extra)
+        moved = moved - extra @ (g_extra.mH @ U[..., :k])
+    return over(moved, s[..., None, :], noise)
+
+
+def _svd_gradient(gU: Tensor, gs: Tensor, gVh: Tensor, U: Tensor, s: Tensor, Vh: Tensor) -> Tensor:
+    k, noise, gV = s.shape[-1], noise_in(s), gVh.mH
+    left, right = U[..., :k].mH @ gU[..., :k], Vh[..., :k, :] @ gV[..., :k]
+    together, apart = left + right, left - right
+    _check_phases("linalg.svd", together, gU, gV)
+    inner = hermitian_part(over_off_diagonal(together, differences(s), noise)) + diag_embed(gs)
+    divide = over if U.dtype.is_complex else over_off_diagonal
+    inner = inner + divide(apart - apart.mH, s[..., None, :] + s[..., None], noise) * 0.5
+    if Vh.shape[-1] > k:
+        return U @ (inner @ Vh[..., :k, :] + _outside(gV, Vh.mH, right, s, noise).mH)
+    result = U[..., :k] @ inner
+    return (result + _outside(gU, U, left, s, noise) if U.shape[-2] > k else result) @ Vh
+
+
+def _svdvals_gradient(grad: Tensor, U: Tensor, Vh: Tensor) -> Tensor:
+    k = grad.shape[-1]
+    return U[..., :k] * grad[..., None, :] @ Vh[..., :k, :]
+
+
+def _refuse_driver(op: str, driver: str | None) -> None:
+    if driver is not None:
+        raise RuntimeError(f"{op}: keyword argument `driver=` is only supported on CUDA inputs")
+
+
+@publish("linalg")
+def svd(A: Tensor, full_matrices: bool = True, *, driver: None = None, out: Out = None) -> SVD:
+    """Return `U`, the descending singular values `S`, and `Vh`, with `U * S @ Vh = A`.
+
+    `full_matrices` makes `U` and `Vh` square. The gradient has the limits of that of `eigh`.
+    """
+    layout = on_host("linalg.svd", A)
+    _refuse_driver("linalg.svd", driver)
+    m, n = layout.shape[-2:]
+    k = min(m, n)
+    U, S, Vh = quietly(
+        "linalg.svd",
+        _of_finite(np.linalg.svd, full_matrices=bool(full_matrices)),
+        [A],
+        batched(layout, m, m if full_matrices else k),
+        batched(layout, k, dtype=layout.dtype.to_real()),
+        batched(layout, n if full_matrices else k, n),
+    )
+    U, _, Vh = record_jointly(_SVD, A, [U, S, Vh], _svd_gradient)
+    return delivered("linalg.svd", SVD(U, record(_SVD, S, (A, _svdvals_gradient, U, Vh)), Vh), out)
+
+
+@publish("linalg")
+def svdvals(A: Tensor, *, driver: None = None, out: Tensor | None = None) -> Tensor:
+    """Return the singular values of `svd`."""
+    op = "linalg.svdvals"
+    layout = on_host(op, A)
+    _refuse_driver(op, driver)
+    if needs_grad(A):
+        return deliver(op, svd(A, False).S, out)
+    result = batched(layout, min(layout.shape[-2:]), dtype=layout.dtype.to_real())
+    return deliver(op, quietly(op, _of_finite(np.linalg.svdvals), [A], result)[0], out)
