@@ -239,6 +239,7 @@ def main() -> int:
         "__init__.pyi": module_stub(nbgrad),
         "special.pyi": module_stub(nbgrad.special),
         "fft.pyi": module_stub(nbgrad.fft),
+        "linalg.pyi": module_stub(nbgrad.linalg),
         "nn/functional.pyi": module_stub(nbgrad.nn.functional),
         "nn/__init__.pyi": exports_stub(nbgrad.nn),
         "nn/modules/__init__.pyi": exports_stub(modules),

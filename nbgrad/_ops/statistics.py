@@ -25,7 +25,7 @@ from .basic import as_number, cast_to, computed
 from .extremes import shared_among_ties
 from .fills import deliver
 from .pointwise.apply import apply
-from .publish import enter, function, public
+from .publish import NAMESPACES, enter, function, public
 from .reductions import divided, is_nonzero
 from .softmax import logarithm, shifted_exp
 
@@ -204,12 +204,10 @@ def norm_gradient(grad: Tensor, input: Tensor, result: Tensor, axes: Axes, p: fl
 def _order(p: Any) -> float:
     if p is None or p == "fro":
         return 2.0
-    if p == "nuc":
-        raise NotImplementedError("norm(): the nuclear norm is not implemented")
     number = as_number(p)
     if not isinstance(number, int | float):
         error = RuntimeError if isinstance(p, str) else TypeError
-        raise error(f"norm(): p must be a real number or 'fro', not {p!r}")
+        raise error(f"norm(): p must be a real number, 'fro' or 'nuc', not {p!r}")
     return float(number)
 
 
@@ -223,7 +221,13 @@ def norm(
     out: Tensor | None = None,
     dtype: dtypes.dtype | None = None,
 ) -> Tensor:
-    """Return the vector `p`-norm over `dim`. "fro" is 2. The gradient at zero is zero."""
+    """Return the vector `p`-norm over `dim`. "fro" is 2. The gradient at zero is zero.
+
+    "nuc" is that of `linalg.matrix_norm`.
+    """
+    if p == "nuc":
+        nuclear: Tensor = NAMESPACES["linalg"]["norm"](input, p, dim, keepdim, out=out, dtype=dtype)
+        return nuclear
     axes = axes_of("norm", input, dim, keepdim)
     own = input._layout.dtype
     if not own.differentiable:

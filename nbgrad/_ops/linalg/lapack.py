@@ -43,7 +43,9 @@ def routine(name: str, dtype: dtypes.dtype) -> Callable[..., int] | None:
     def run(*arguments: Any) -> int:
         info = integer(0)
         held = [
-            each.astype(integer) if isinstance(each, np.ndarray) and each.dtype.kind == "i" else each
+            each.astype(integer)
+            if isinstance(each, np.ndarray) and each.dtype.kind == "i"
+            else each
             for each in arguments
         ]
         words = [
@@ -58,7 +60,7 @@ def routine(name: str, dtype: dtypes.dtype) -> Callable[..., int] | None:
         words += [len(each) for each in arguments if isinstance(each, str)]  # Fortran's convention
         _prototype(len(words))(address)(*words)
         for given, copy in zip(arguments, held, strict=True):
-            if copy is not given and given.flags.owndata:
+            if copy is not given:
                 given[...] = copy
         return info.value
 
@@ -83,7 +85,9 @@ def for_each(function: Any, batch: Shape, reads: list[Array], writes: list[Array
 
     def run(*arrays: np.ndarray) -> None:
         spread = [
-            x if x.shape[: len(batch)] == batch else np.broadcast_to(x, batch + x.shape[len(batch) :])
+            x
+            if x.shape[: len(batch)] == batch
+            else np.broadcast_to(x, batch + x.shape[len(batch) :])
             for x in arrays
         ]
         for index in np.ndindex(batch):
@@ -110,7 +114,9 @@ def factor_lu(a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         for_each(factor, batch, [a], [lu, pivots, info])
     else:
         steps = layout.strides[-2:]
-        run_routine(loops.factor_lu, batch, [a], [lu, pivots, info], m, n, *steps, cost=4 * cost + 1)
+        run_routine(
+            loops.factor_lu, batch, [a], [lu, pivots, info], m, n, *steps, cost=4 * cost + 1
+        )
     return lu, pivots, info
 
 

@@ -141,7 +141,9 @@ def geqrf(input: Tensor, *, out: Out = None) -> Reflections:
 
 
 @function
-def svd_lowrank(A: Tensor, q: int | None = 6, niter: int | None = 2, M: Tensor | None = None) -> SVD:
+def svd_lowrank(
+    A: Tensor, q: int | None = 6, niter: int | None = 2, M: Tensor | None = None
+) -> SVD:
     """Estimate the `q` leading triplets of `svd(A - M)` from random vectors, in `niter` rounds."""
     layout = on_host("svd_lowrank", A)
     A = A if M is None else A - M

@@ -13,7 +13,7 @@ import numpy as np
 from ..._graph.nodes import Label
 from ..._graph.record import record
 from ..._graph.tensor import Tensor, as_tensor_argument
-from .. import multilinear, views
+from .. import views
 from ..axes import deliver_exactly
 from ..basic import clone
 from ..fills import deliver
@@ -134,7 +134,7 @@ def diagonal(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> T
 @publish("linalg")
 def cross(input: Tensor, other: Tensor, *, dim: int = -1, out: Tensor | None = None) -> Tensor:
     """Return the cross products of the vectors along `dim`."""
-    return multilinear.cross(input, other, dim, out=out)
+    return input.cross(other, dim, out=out)
 
 
 @publish("linalg")
@@ -144,7 +144,9 @@ def vander(x: Tensor, *, N: int | None = None) -> Tensor:
     if (count := x.shape[-1] if N is None else N) < 2:
         raise RuntimeError("N must be greater than 1.")
     x = x if x.dtype.differentiable else x.long()
-    return stack([*itertools.accumulate([x] * (count - 1), operator.mul, initial=x.new_ones(x.shape))], -1)
+    return stack(
+        [*itertools.accumulate([x] * (count - 1), operator.mul, initial=x.new_ones(x.shape))], -1
+    )
 
 
 def _reflected(reflectors: Tensor, tau: Tensor, X: Tensor, adjoint: bool) -> Tensor:
