@@ -18,6 +18,13 @@ from nbgrad._ops.axes import Dims
 from nbgrad._ops.extremes import MinMax
 from nbgrad._ops.generator import Generator as _Generator
 from nbgrad._ops.histograms import Histogram
+from nbgrad._ops.linalg import determinants
+from nbgrad._ops.linalg import factorisations
+from nbgrad._ops.linalg.factorisations import PLU
+from nbgrad._ops.linalg.legacy import Reflections
+from nbgrad._ops.linalg.legacy import SVD
+from nbgrad._ops.linalg.legacy import TriangularSolution
+from nbgrad._ops.linalg.matrices import Out
 from nbgrad._ops.options import layout as _layout
 from nbgrad._ops.options import memory_format as _memory_format
 from nbgrad._ops.pieces import Sections
@@ -237,6 +244,12 @@ def celu_(self: Tensor, alpha: Number = 1.0) -> Tensor:
 cfloat: _dtype
 channels_last: _memory_format
 channels_last_3d: _memory_format
+def cholesky(input: Tensor, upper: _bool = False, *, out: Tensor | None = None) -> Tensor:
+    """`linalg.cholesky`."""
+def cholesky_inverse(input: Tensor, upper: _bool = False, *, out: Tensor | None = None) -> Tensor:
+    """Return the inverse of the matrix whose Cholesky factor is `input`."""
+def cholesky_solve(input: Tensor, input2: Tensor, upper: _bool = False, *, out: Tensor | None = None) -> Tensor:
+    """Solve `A @ X = input`, where `input2` is the Cholesky factor of `A`."""
 def chunk(input: Tensor, chunks: _int, dim: _int = 0) -> tuple[Tensor, ...]:
     """Return views of at most `chunks` pieces along `dim`, all but the last of one size."""
 def clamp(input: Tensor, min: Tensor | Number | None = None, max: Tensor | Number | None = None, *, out: Tensor | None = None) -> Tensor:
@@ -314,6 +327,8 @@ def deg2rad(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Convert degrees to radians."""
 def deg2rad_(self: Tensor) -> Tensor:
     """`deg2rad`, in place. Convert degrees to radians."""
+def det(input: Tensor) -> Tensor:
+    """`linalg.det`."""
 def detach(input: Tensor) -> Tensor:
     """Return the same memory without history. Writes to it are checked like any other."""
 def detach_(input: Tensor) -> Tensor:
@@ -477,6 +492,8 @@ def gcd_(self: Tensor, other: Tensor | Number) -> Tensor:
     """`gcd`, in place. The greatest common divisor."""
 def ge(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Whether `input` is at least `other`."""
+def geqrf(input: Tensor, *, out: Out = None) -> Reflections:
+    """Return the QR factorisation as LAPACK packs it, with `Q` as reflections."""
 def ger(input: Tensor, vec2: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the matrix of products of two vectors' elements."""
 def get_default_device() -> _device:
@@ -558,6 +575,8 @@ int16: _dtype
 int32: _dtype
 int64: _dtype
 int8: _dtype
+def inverse(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`linalg.inv`."""
 def is_anomaly_enabled() -> _bool:
     """Return whether this thread is inside `detect_anomaly`."""
 def is_complex(input: Tensor) -> _bool:
@@ -636,6 +655,7 @@ def lgamma(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The logarithm of the absolute value of the gamma function."""
 def lgamma_(self: Tensor) -> Tensor:
     """`lgamma`, in place. The logarithm of the absolute value of the gamma function."""
+from nbgrad import linalg as linalg
 def linspace(start: Any, end: Any, steps: _int, *, out: Tensor | None = None, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
     """Return `steps` evenly spaced values from `start` to `end`, both included."""
 def load(f: Any, map_location: Any = None, pickle_module: Any = None, *, weights_only: _bool | None = None, mmap: _bool | None = None, **pickle_load_args: Any) -> Any:
@@ -669,6 +689,8 @@ def logaddexp2(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | 
     """`log2(2 ** input + 2 ** other)`, without overflow."""
 def logcumsumexp(input: Tensor, dim: _int, *, out: Tensor | None = None) -> Tensor:
     """Return `log(cumsum(exp(input)))` along `dim`, without overflow."""
+def logdet(input: Tensor) -> Tensor:
+    """Return the logarithm of each determinant, which is NaN if that is negative."""
 def logical_and(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Whether both are nonzero."""
 def logical_not(input: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -690,6 +712,12 @@ def logsumexp(input: Tensor, dim: _int | Sequence[_int], keepdim: _bool = False,
 long: _dtype
 def lt(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Whether `input` is less than `other`."""
+def lu(A: Tensor, pivot: _bool = True, get_infos: _bool = False, out: Out = None) -> Any:
+    """`linalg.lu_factor`, or `linalg.lu_factor_ex` if `get_infos`."""
+def lu_solve(b: Tensor, LU_data: Tensor, LU_pivots: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`linalg.lu_solve`, with the right-hand side first."""
+def lu_unpack(LU_data: Tensor, LU_pivots: Tensor, unpack_data: _bool = True, unpack_pivots: _bool = True, *, out: Out = None) -> PLU:
+    """Turn the results of `linalg.lu_factor` into those of `linalg.lu`."""
 def manual_seed(seed: _int) -> _Generator:
     """Restart the default generator from `seed`, and return it."""
 def masked_fill(input: Tensor, mask: Tensor, value: Tensor | Number) -> Tensor:
@@ -700,6 +728,10 @@ def masked_select(input: Tensor, mask: Tensor, *, out: Tensor | None = None) -> 
     """Return the elements where `mask` is true, in one dimension."""
 def matmul(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the matrix product. Leading dimensions broadcast, and a 1-D operand is a vector."""
+def matrix_exp(A: Tensor) -> Tensor:
+    """Return the exponential of each matrix."""
+def matrix_power(input: Tensor, n: _int, *, out: Tensor | None = None) -> Tensor:
+    """Return each matrix to an integer power, which may be negative."""
 def max(input: Tensor, dim: _int | Tensor | None = None, keepdim: _bool = False, *, other: Tensor | None = None, out: Any = None) -> Any:
     """Return the largest element, `(values, indices)` along `dim`, or `maximum` of two tensors.
 
@@ -780,7 +812,10 @@ def nonzero(input: Tensor, *, as_tuple: _bool = False) -> Any:
 def nonzero_static(input: Tensor, *, size: _int, fill_value: _int = -1) -> Tensor:
     """`nonzero`, cut or filled to `size` rows."""
 def norm(input: Tensor, p: _float | str | None = 'fro', dim: Dims = None, keepdim: _bool = False, out: Tensor | None = None, dtype: dtypes.dtype | None = None) -> Tensor:
-    """Return the vector `p`-norm over `dim`. "fro" is 2. The gradient at zero is zero."""
+    """Return the vector `p`-norm over `dim`. "fro" is 2. The gradient at zero is zero.
+
+    "nuc" is that of `linalg.matrix_norm`.
+    """
 def normal(mean: Tensor | _float = 0.0, std: Tensor | _float = 1.0, size: Sequence[_int] | None = None, *, generator: _Generator | None = None, out: Tensor | None = None, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
     """Return normal values, of the shape that `mean` and `std` broadcast to or else of `size`."""
 def not_equal(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
@@ -792,10 +827,16 @@ def ones(*size: Any, out: Tensor | None = None, dtype: Any = None, device: Any =
 def ones_like(input: Tensor, *, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
     """`ones`, with the shape, dtype and order in memory of `input`."""
 from nbgrad import optim as optim
+def orgqr(input: Tensor, input2: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`linalg.householder_product`."""
+def ormqr(input: Tensor, input2: Tensor, input3: Tensor, left: _bool = True, transpose: _bool = False, *, out: Tensor | None = None) -> Tensor:
+    """Multiply `input3` by the product of the reflections that `geqrf` returns, or its adjoint."""
 def outer(input: Tensor, vec2: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the matrix of products of two vectors' elements."""
 def pairwise_distance(x1: Tensor, x2: Tensor, p: _float = 2.0, eps: _float = 1e-06, keepdim: _bool = False) -> Tensor:
     """Return the `p`-norm of `x1 - x2 + eps` along the last dimension."""
+def pca_lowrank(A: Tensor, q: _int | None = None, center: _bool = True, niter: _int = 2) -> SVD:
+    """`svd_lowrank` of samples in rows, less their mean if `center`."""
 def pdist(input: Tensor, p: _float = 2) -> Tensor:
     """Return the `p`-norm distance of each row from each later one, in one dimension."""
 def permute(input: Tensor, *order: Any, dims: Sequence[_int] | None = None) -> Tensor:
@@ -803,6 +844,8 @@ def permute(input: Tensor, *order: Any, dims: Sequence[_int] | None = None) -> T
 def permute_copy(input: Tensor, *order: Any, dims: Sequence[_int] | None = None) -> Tensor:
     """`permute`, but it returns contiguous copies."""
 pi: _float
+def pinverse(input: Tensor, rcond: _float = 1e-15) -> Tensor:
+    """`linalg.pinv`."""
 def polar(abs: Tensor | Number, angle: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """A complex tensor from its magnitude and angle."""
 def polygamma(n: _int, input: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -820,6 +863,8 @@ def promote_types(type1: _dtype, type2: _dtype) -> _dtype:
     """Return the smallest dtype whose kind and size suit both."""
 def put(input: Tensor, index: Tensor, source: Tensor, accumulate: _bool = False) -> Tensor:
     """`put_`, on a copy."""
+def qr(input: Tensor, some: _bool = True, *, out: Out = None) -> factorisations.QR:
+    """`linalg.qr`, in the mode "reduced" if `some`, and otherwise "complete"."""
 def quantile(input: Tensor, q: _float | Tensor, dim: _int | None = None, keepdim: _bool = False, *, interpolation: str = 'linear', out: Tensor | None = None) -> Tensor:
     """Return the quantiles `q` along `dim`, or of all elements. A vector `q` adds a first dim."""
 def rad2deg(input: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -975,6 +1020,8 @@ def sinh_(self: Tensor) -> Tensor:
     """`sinh`, in place. The hyperbolic sine."""
 def slice_scatter(input: Tensor, src: Tensor, dim: _int = 0, start: _int | None = None, end: _int | None = None, step: _int = 1) -> Tensor:
     """Return a copy with `src` at `start:end:step` along `dim`."""
+def slogdet(input: Tensor, *, out: Out = None) -> determinants.SignedLogarithm:
+    """`linalg.slogdet`."""
 def softmax(input: Tensor, dim: _int, dtype: dtypes.dtype | None = None, *, out: Tensor | None = None) -> Tensor:
     """Return `exp(input)`, scaled to sum to 1 along `dim`. A row that is all -inf gives NaN."""
 from nbgrad import solvers as solvers
@@ -1016,6 +1063,10 @@ def subtract(input: Tensor | Number, other: Tensor | Number, *, alpha: Number = 
     """`input - alpha * other`."""
 def sum(input: Tensor, dim: Dims = None, keepdim: _bool = False, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
     """Return the sum over `dim`, accumulated in 64 bits. Integers and bools give int64."""
+def svd(input: Tensor, some: _bool = True, compute_uv: _bool = True, *, out: Out = None) -> SVD:
+    """`linalg.svd`, reduced if `some`, with `V` for `Vh`. Without `compute_uv`, both are zeros."""
+def svd_lowrank(A: Tensor, q: _int | None = 6, niter: _int | None = 2, M: Tensor | None = None) -> SVD:
+    """Estimate the `q` leading triplets of `svd(A - M)` from random vectors, in `niter` rounds."""
 def swapaxes(input: Tensor, axis0: _int, axis1: _int) -> Tensor:
     """`transpose`, under NumPy's name."""
 def swapdims(input: Tensor, dim0: _int, dim1: _int) -> Tensor:
@@ -1061,6 +1112,8 @@ def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: Any = None, dim: _int =
     """Integrate along `dim` by the trapezoid rule, at the points `x` or else `dx` or 1 apart."""
 def trapz(y: Tensor, x: Tensor | None = None, *, dx: Any = None, dim: _int = -1) -> Tensor:
     """Integrate along `dim` by the trapezoid rule, at the points `x` or else `dx` or 1 apart."""
+def triangular_solve(b: Tensor, A: Tensor, upper: _bool = True, transpose: _bool = False, unitriangular: _bool = False, *, out: Out = None) -> TriangularSolution:
+    """`linalg.solve_triangular`, with the right-hand side first, and with a copy of `A`."""
 def tril(input: Tensor, diagonal: _int = 0, *, out: Tensor | None = None) -> Tensor:
     """Return a copy with zeros above a diagonal of the last two dimensions."""
 def tril_indices(row: _int, col: _int, offset: _int = 0, **options: Any) -> Tensor:

@@ -21,6 +21,12 @@ from nbgrad._ops.extremes import MinMax
 from nbgrad._ops.fields import RemovableHandle
 from nbgrad._ops.generator import Generator
 from nbgrad._ops.histograms import Histogram
+from nbgrad._ops.linalg import determinants
+from nbgrad._ops.linalg import factorisations
+from nbgrad._ops.linalg.legacy import Reflections
+from nbgrad._ops.linalg.legacy import SVD
+from nbgrad._ops.linalg.legacy import TriangularSolution
+from nbgrad._ops.linalg.matrices import Out
 from nbgrad._ops.options import layout as _layout
 from nbgrad._ops.options import memory_format
 from nbgrad._ops.pieces import Sections
@@ -374,6 +380,12 @@ class TensorMethods:
         """Cast to complex64."""
     def char(self, memory_format: memory_format | None = None) -> Tensor:
         """Cast to int8."""
+    def cholesky(self, upper: _bool = False, *, out: Tensor | None = None) -> Tensor:
+        """`linalg.cholesky`."""
+    def cholesky_inverse(self, upper: _bool = False, *, out: Tensor | None = None) -> Tensor:
+        """Return the inverse of the matrix whose Cholesky factor is `input`."""
+    def cholesky_solve(self, input2: Tensor, upper: _bool = False, *, out: Tensor | None = None) -> Tensor:
+        """Solve `A @ X = input`, where `input2` is the Cholesky factor of `A`."""
     def chunk(self, chunks: _int, dim: _int = 0) -> tuple[Tensor, ...]:
         """Return views of at most `chunks` pieces along `dim`, all but the last of one size."""
     def clamp(self, min: Tensor | Number | None = None, max: Tensor | Number | None = None) -> Tensor:
@@ -451,6 +463,8 @@ class TensorMethods:
         """Convert degrees to radians."""
     def deg2rad_(self) -> Tensor:
         """`deg2rad`, in place. Convert degrees to radians."""
+    def det(self) -> Tensor:
+        """`linalg.det`."""
     def detach(self) -> Tensor:
         """Return the same memory without history. Writes to it are checked like any other."""
     def detach_(self) -> Tensor:
@@ -589,6 +603,8 @@ class TensorMethods:
         """`ge`, in place. Whether `input` is at least `other`."""
     def geometric_(self, p: _float, *, generator: Generator | None = None) -> Tensor:
         """Fill with the number of trials up to the first success, each with probability `p`."""
+    def geqrf(self, *, out: Out = None) -> Reflections:
+        """Return the QR factorisation as LAPACK packs it, with `Q` as reflections."""
     def ger(self, vec2: Tensor, *, out: Tensor | None = None) -> Tensor:
         """Return the matrix of products of two vectors' elements."""
     def get_device(self) -> _int:
@@ -672,6 +688,8 @@ class TensorMethods:
         """Sum products over the last dimension of both. A 0-d operand scales the other."""
     def int(self, memory_format: memory_format | None = None) -> Tensor:
         """Cast to int32."""
+    def inverse(self, *, out: Tensor | None = None) -> Tensor:
+        """`linalg.inv`."""
     def is_complex(self) -> _bool:
         """Return whether the dtype is complex."""
     def is_conj(self) -> _bool:
@@ -812,6 +830,8 @@ class TensorMethods:
         """`log2(2 ** input + 2 ** other)`, without overflow."""
     def logcumsumexp(self, dim: _int, *, out: Tensor | None = None) -> Tensor:
         """Return `log(cumsum(exp(input)))` along `dim`, without overflow."""
+    def logdet(self) -> Tensor:
+        """Return the logarithm of each determinant, which is NaN if that is negative."""
     def logical_and(self, other: Tensor | Number) -> Tensor:
         """Whether both are nonzero."""
     def logical_and_(self, other: Tensor | Number) -> Tensor:
@@ -840,6 +860,10 @@ class TensorMethods:
         """Whether `input` is less than `other`."""
     def lt_(self, other: Tensor | Number) -> Tensor:
         """`lt`, in place. Whether `input` is less than `other`."""
+    def lu(self, pivot: _bool = True, get_infos: _bool = False, out: Out = None) -> Any:
+        """`linalg.lu_factor`, or `linalg.lu_factor_ex` if `get_infos`."""
+    def lu_solve(self, LU_data: Tensor, LU_pivots: Tensor, *, out: Tensor | None = None) -> Tensor:
+        """`linalg.lu_solve`, with the right-hand side first."""
     @property
     def mH(self) -> Tensor:
         """The conjugate transpose of the last two dimensions: a view only if the tensor is real."""
@@ -858,6 +882,10 @@ class TensorMethods:
         """Return the elements where `mask` is true, in one dimension."""
     def matmul(self, other: Tensor, *, out: Tensor | None = None) -> Tensor:
         """Return the matrix product. Leading dimensions broadcast, and a 1-D operand is a vector."""
+    def matrix_exp(self) -> Tensor:
+        """Return the exponential of each matrix."""
+    def matrix_power(self, n: _int, *, out: Tensor | None = None) -> Tensor:
+        """Return each matrix to an integer power, which may be negative."""
     def max(self, dim: _int | Tensor | None = None, keepdim: _bool = False, *, other: Tensor | None = None, out: Any = None) -> Any:
         """Return the largest element, `(values, indices)` along `dim`, or `maximum` of two tensors.
 
@@ -963,7 +991,10 @@ class TensorMethods:
     def nonzero_static(self, *, size: _int, fill_value: _int = -1) -> Tensor:
         """`nonzero`, cut or filled to `size` rows."""
     def norm(self, p: _float | str | None = 'fro', dim: Dims = None, keepdim: _bool = False, out: Tensor | None = None, dtype: dtypes.dtype | None = None) -> Tensor:
-        """Return the vector `p`-norm over `dim`. "fro" is 2. The gradient at zero is zero."""
+        """Return the vector `p`-norm over `dim`. "fro" is 2. The gradient at zero is zero.
+
+        "nuc" is that of `linalg.matrix_norm`.
+        """
     def normal_(self, mean: _float = 0, std: _float = 1, *, generator: Generator | None = None) -> Tensor:
         """Fill with normal values."""
     def not_equal(self, other: Tensor | Number) -> Tensor:
@@ -974,12 +1005,18 @@ class TensorMethods:
         """Return the number of elements."""
     def numpy(self, *, force: _bool = False) -> _numpy.ndarray:
         """Return an array on the same memory. `force` detaches it, and copies it from a GPU."""
+    def orgqr(self, input2: Tensor, *, out: Tensor | None = None) -> Tensor:
+        """`linalg.householder_product`."""
+    def ormqr(self, input2: Tensor, input3: Tensor, left: _bool = True, transpose: _bool = False, *, out: Tensor | None = None) -> Tensor:
+        """Multiply `input3` by the product of the reflections that `geqrf` returns, or its adjoint."""
     def outer(self, vec2: Tensor, *, out: Tensor | None = None) -> Tensor:
         """Return the matrix of products of two vectors' elements."""
     def permute(self, *order: Any, dims: Sequence[_int] | None = None) -> Tensor:
         """Return a view with the dimensions in another order."""
     def pin_memory(self) -> Tensor:
         """Return this tensor: nbgrad does not pin memory."""
+    def pinverse(self, rcond: _float = 1e-15) -> Tensor:
+        """`linalg.pinv`."""
     def polygamma(self, n: _int) -> Tensor:
         """The `n`-th derivative of `digamma`."""
     def polygamma_(self, n: _int) -> Tensor:
@@ -998,6 +1035,8 @@ class TensorMethods:
         """`put_`, on a copy."""
     def put_(self, index: Tensor, source: Tensor, accumulate: _bool = False) -> Tensor:
         """Write or add `source` at `index`, counted as if this tensor were flat."""
+    def qr(self, some: _bool = True, *, out: Out = None) -> factorisations.QR:
+        """`linalg.qr`, in the mode "reduced" if `some`, and otherwise "complete"."""
     def quantile(self, q: _float | Tensor, dim: _int | None = None, keepdim: _bool = False, *, interpolation: str = 'linear', out: Tensor | None = None) -> Tensor:
         """Return the quantiles `q` along `dim`, or of all elements. A vector `q` adds a first dim."""
     def rad2deg(self) -> Tensor:
@@ -1135,6 +1174,8 @@ class TensorMethods:
         """Return the shape, or the size of one dimension."""
     def slice_scatter(self, src: Tensor, dim: _int = 0, start: _int | None = None, end: _int | None = None, step: _int = 1) -> Tensor:
         """Return a copy with `src` at `start:end:step` along `dim`."""
+    def slogdet(self, *, out: Out = None) -> determinants.SignedLogarithm:
+        """`linalg.slogdet`."""
     def softmax(self, dim: _int, dtype: dtypes.dtype | None = None, *, out: Tensor | None = None) -> Tensor:
         """Return `exp(input)`, scaled to sum to 1 along `dim`. A row that is all -inf gives NaN."""
     def sort(self, dim: _int = -1, descending: _bool = False, stable: _bool = False, *, out: Any = None) -> Picked:
@@ -1177,6 +1218,8 @@ class TensorMethods:
         """Return the sum over `dim`, accumulated in 64 bits. Integers and bools give int64."""
     def sum_to_size(self, *sizes: Any, size: Sequence[_int] | None = None) -> Tensor:
         """Undo broadcasting: sum down to a shape that could be repeated to this tensor's."""
+    def svd(self, some: _bool = True, compute_uv: _bool = True, *, out: Out = None) -> SVD:
+        """`linalg.svd`, reduced if `some`, with `V` for `Vh`. Without `compute_uv`, both are zeros."""
     def swapaxes(self, axis0: _int, axis1: _int) -> Tensor:
         """`transpose`, under NumPy's name."""
     def swapaxes_(self, axis0: _int, axis1: _int) -> Tensor:
@@ -1219,6 +1262,8 @@ class TensorMethods:
         """Return a view with two dimensions swapped."""
     def transpose_(self, dim0: _int, dim1: _int) -> Tensor:
         """`transpose`, in place."""
+    def triangular_solve(self, A: Tensor, upper: _bool = True, transpose: _bool = False, unitriangular: _bool = False, *, out: Out = None) -> TriangularSolution:
+        """`linalg.solve_triangular`, with the right-hand side first, and with a copy of `A`."""
     def tril(self, diagonal: _int = 0, *, out: Tensor | None = None) -> Tensor:
         """Return a copy with zeros above a diagonal of the last two dimensions."""
     def tril_(self, diagonal: _int = 0) -> Tensor:
