@@ -17,7 +17,7 @@ import nbgrad
 
 from . import report
 
-GROUPS = ("small", "elementwise", "layouts", "mutation", "custom", "kernels", "startup")
+GROUPS = ("small", "elementwise", "layouts", "mutation", "custom", "kernels", "layers", "startup")
 
 
 def describe_machine(threads: int) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from .._check.saves import save
@@ -67,6 +68,39 @@ def record(label: Label, result: Tensor, *rules: tuple[Any, ...]) -> Tensor:
     if edges:
         node = result._edge = new_node(RuleNode, label, tuple(edges), tuple(saved))
         node.rules = entries
+    return result
+
+
+class JointNode(Node):
+    """Gets the gradients of all inputs from one call."""
+
+    __slots__ = ("function",)
+
+    function: Any
+    plain = True
+
+    def backward(self, run: Run, grad: Tensor, owned: bool, edges: Edges) -> None:
+        saved = [self.unpack(position, run) for position in range(len(self.saved))]
+        for edge, result in zip(edges, self.function(grad, edges, *saved), strict=True):
+            if edge is not None:
+                run.send(edge, result, run.plain and result._storage is not grad._storage)
+
+
+def record_jointly(
+    label: Label, result: Tensor, function: Any, inputs: Sequence[Tensor | None], *kept: Tensor
+) -> Tensor:
+    """`record`, for gradients that share their work. Forward mode must be off.
+
+    `function(grad, wanted, *kept)` returns a dense tensor of its own for each input whose entry
+    in `wanted` is not None. The `kept` tensors are saved and checked.
+    """
+    state = local.state
+    if state.grad_enabled:
+        edges = tuple([None if each is None else edge_of(each) for each in inputs])
+        if any(edges):
+            saved = tuple([save(each, edge_of(each), label.op, state) for each in kept])
+            node = result._edge = new_node(JointNode, label, edges, saved)
+            node.function = function
     return result
 
 

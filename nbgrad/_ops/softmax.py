@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import functools
+import math
+import operator
 import warnings
 
 from .._backend.launch import identity, prepare_map, prepare_reduce
+from .._backend.loops import Launch
 from .._core import dtypes
 from .._core.layout import contiguous
 from .._core.state import local, plans, remember
@@ -17,11 +21,13 @@ from .._scalar.ops.arithmetic import mul
 from .._scalar.ops.exponential import exp, log
 from .axes import Axes, axis_of, deliver_exactly, numpy_keywords, require_kind
 from .basic import cast_to, sum_to
+from .jobs import has_loops, packed, prepare, row_major_of, shares
 from .pointwise.apply import apply
 from .publish import publish
 
 SOFTMAX = Label("softmax", "SoftmaxBackward0")
 LOG_SOFTMAX = Label("log_softmax", "LogSoftmaxBackward0")
+_JOB = 2048  # elements
 
 
 def shifted_exp(x: Expr, peak: Expr) -> Expr:
@@ -43,28 +49,52 @@ def _log_probability(x: Expr, peak: Expr, log_total: Expr) -> Expr:
 
 
 class Normaliser:
-    """The three passes of a softmax, or of its logarithm, over one layout."""
+    """A softmax, or its logarithm, over one layout: a loop over rows, or else three passes."""
 
     def __init__(self, axes: Axes, is_log: bool) -> None:
         source = axes.layout
         require_kind("log_softmax" if is_log else "softmax", source.dtype, "f")
-        self.layout = contiguous(source.shape, source.dtype, source.device)
-        rows = contiguous(axes.kept, source.dtype, source.device)
-        self.scratch, self.half = contiguous((2, rows.numel), rows.dtype, rows.device), rows.nbytes
+        self.axes, self.is_log, self.layout = axes, is_log, row_major_of(source)
+        self.numbers: tuple[int, ...] = ()
+        if has_loops(source) and source.contiguous and _is_last(axes):
+            rows, share = source.numel // axes.count, shares(_JOB, axes.count)
+            self.jobs, self.numbers = shares(rows, share), (rows, axes.count, share, is_log)
+            self.forward = self._loop("forward", 1)
+            return
+        totals = contiguous(axes.kept, source.dtype, source.device)
+        self.scratch = contiguous((2, totals.numel), source.dtype, source.device)
+        self.half = totals.nbytes
         finish = logarithm if is_log else None
-        self.peaks = prepare_reduce("max", identity, [source], rows)
-        self.totals = prepare_reduce("sum", shifted_exp, [source, rows], rows, finish)
+        self.peaks = prepare_reduce("max", identity, [source], totals)
+        self.totals = prepare_reduce("sum", shifted_exp, [source, totals], totals, finish)
         last = _log_probability if is_log else _probability
-        self.scale = prepare_map(last, [source, rows, rows], self.layout)
+        self.scale = prepare_map(last, [source, totals, totals], self.layout)
+
+    def _loop(self, name: str, inputs: int) -> Launch:
+        layouts, work = [self.layout], self.layout.numel * 8 / inputs
+        return prepare(f"softmax.{name}", self.jobs, layouts * inputs, layouts, self.numbers, work)
+
+    @functools.cached_property
+    def backward(self) -> Launch:
+        """The loop of the gradient."""
+        return self._loop("backward", 2)
 
     def __call__(self, input: Tensor) -> Tensor:
         """The result, without history."""
-        scratch, result = empty(self.scratch), empty(self.layout)
+        result = empty(self.layout)
+        if self.numbers:
+            self.forward(input._pointer, result._pointer, *self.numbers)
+            return result
+        scratch = empty(self.scratch)
         x, peaks, totals = input._pointer, scratch._pointer, scratch._pointer + self.half
         self.peaks(x, peaks, 0.0)
         self.totals(x, peaks, totals, 0.0)
         self.scale(x, peaks, totals, result._pointer)
         return result
+
+
+def _is_last(axes: Axes) -> bool:
+    return bool(axes.dims) and math.prod(axes.layout.shape[axes.dims[0] :]) == axes.count
 
 
 def _softmax_backward(g: Expr, result: Expr, total: Expr) -> Expr:
@@ -92,16 +122,29 @@ def log_softmax_gradient(grad: Tensor, result: Tensor, axes: Axes) -> Tensor:
     return apply(_LOG_SOFTMAX_BACKWARD, grad, result, sum_to(grad, axes.kept))
 
 
+def _gradient(grad: Tensor, result: Tensor, plan: Normaliser) -> Tensor:
+    state = local.state
+    if state.grad_enabled or state.dual is not None or not plan.numbers:
+        return (log_softmax_gradient if plan.is_log else _softmax_gradient)(grad, result, plan.axes)
+    grad, result, out = packed(grad), packed(result), empty(plan.layout)
+    plan.backward(grad._pointer, result._pointer, out._pointer, *plan.numbers)
+    return out
+
+
 def _normalised(label: Label, input: Tensor, dim: int, dtype: dtypes.dtype | None) -> Tensor:
-    if dim is None:
-        raise TypeError(f"{label.op}(): argument 'dim' must be int, not NoneType")
-    if dtype is not None:
+    if dtype is not None or not isinstance(input, Tensor):
         input = cast_to(as_tensor_argument(input, label.op), dtypes.as_dtype(dtype))
-    axes, is_log = axis_of(label.op, input, dim, True), label is LOG_SOFTMAX
-    key = (Normaliser, axes, is_log)
-    result = (plans.get(key) or remember(plans, key, Normaliser(axes, is_log)))(input)
-    rule = log_softmax_gradient if is_log else _softmax_gradient
-    return record(label, result, (input, rule, result, axes))
+    is_log = label is LOG_SOFTMAX
+    plan = plans.get((Normaliser, input._layout, dim, is_log)) if type(dim) is int else None
+    if plan is None:
+        if dim is None:
+            raise TypeError(f"{label.op}(): argument 'dim' must be int, not NoneType")
+        plan = Normaliser(axis_of(label.op, input, dim, True), is_log)
+        remember(plans, (Normaliser, input._layout, operator.index(dim), is_log), plan)
+    result = plan(input)
+    if input._edge is None and input._root is None and local.state.dual is None:
+        return result
+    return record(label, result, (input, _gradient, result, plan))
 
 
 @publish("function method special")

@@ -11,8 +11,6 @@ from ..parameter import Parameter
 from ._factory import unset
 from .module import Module
 
-_unset = unset
-
 
 class Linear(Module):
     """`input @ weight.T + bias`, over the last dimension."""

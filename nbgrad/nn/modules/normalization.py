@@ -9,7 +9,7 @@ from ..._core.layout import Shape, as_shape
 from ..._graph.tensor import Tensor
 from .. import functional, init
 from ..parameter import Parameter
-from .linear import _unset
+from ._factory import layer, unset
 from .module import Module
 
 
@@ -21,7 +21,7 @@ class _Affine(Module):
 
     def _make_affine(self, shape: Shape, device: Any, dtype: Any, **wanted: bool) -> None:
         for name, present in wanted.items():
-            self.register_parameter(name, _unset(shape, dtype, device) if present else None)
+            self.register_parameter(name, unset(shape, dtype, device) if present else None)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -81,3 +81,38 @@ class RMSNorm(_Affine):
     def extra_repr(self) -> str:
         affine = f"elementwise_affine={self.elementwise_affine}"
         return f"{self.normalized_shape}, eps={self.eps}, {affine}"
+
+
+class GroupNorm(_Affine):
+    """Standardise each sample's groups of channels, then scale and shift each channel."""
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__()
+        if num_channels % num_groups:
+            raise ValueError(
+                f"num_channels ({num_channels}) must be divisible by num_groups ({num_groups})"
+            )
+        self.num_groups, self.num_channels = num_groups, num_channels
+        self.eps, self.affine = eps, affine
+        self._make_affine((num_channels,), device, dtype, weight=affine, bias=affine and bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        """Apply the layer."""
+        return functional.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
+
+    def extra_repr(self) -> str:
+        affine = f"affine={self.affine}, bias={self.bias is not None}"
+        return f"{self.num_groups}, {self.num_channels}, eps={self.eps}, {affine}"
+
+
+LocalResponseNorm = layer(__name__, "LocalResponseNorm", functional.local_response_norm)

@@ -1,0 +1,86 @@
+"""The largest element of each window, and sparse matrices applied along a dimension."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from . import vectors as v
+
+HELPERS = (v,)
+
+
+def largest(
+    job: int, x: Any, rows: Any, columns: Any, out: Any, indices: Any,
+    planes: int, share: int, size: int, height: int, tall: int, width: int, wide: int,
+) -> None:  # fmt: skip
+    """Pool `share` planes of `size` to `height` by `width`, with a plane in each lane.
+
+    A window is the sums of `tall` offsets from `rows` and `wide` from `columns`. A smaller one
+    repeats its last. The first maximum wins, or else the last NaN.
+    """
+    last, count = min(planes, (job + 1) * share), height * width
+    for plane in range(job * share, last, v.lanes(x)):
+        source, valid = v.at(x, plane * size), min(v.lanes(x), last - plane)
+        for row in range(height):
+            for column in range(width):
+                best = v.zeros(x) - math.inf
+                places = v.widen(v.zeros(x)) + (rows[row * tall] + columns[column * wide])
+                for j in range(row * tall, (row + 1) * tall):
+                    for k in range(column * wide, (column + 1) * wide):
+                        i = rows[j] + columns[k]
+                        new = v.gather(v.at(source, i), size, valid)
+                        places = v.if_beaten(places, i, best, new)
+                        best = v.if_beaten(best, new, best, new)
+                first = plane * count + row * width + column
+                v.scatter(v.at(out, first), count, valid, best)
+                v.scatter(v.at(indices, first), count, valid, places)
+
+
+def scatter(
+    job: int, grad: Any, indices: Any, out: Any, planes: int, share: int, size: int, count: int
+) -> None:
+    """Add each plane's `count` values at their indices, in a plane of zeros."""
+    for plane in range(job * share, min(planes, (job + 1) * share)):
+        target = v.at(out, plane * size)
+        for i in range(0, size, v.lanes(out)):
+            v.store_until(target, i, size, v.zeros(out))
+        for j in range(plane * count, (plane + 1) * count):
+            if 0 <= indices[j] < size:  # the user may hold the indices too
+                target[indices[j]] += grad[j]
+
+
+def mix(
+    job: int, x: Any, bounds: Any, columns: Any, weights: Any, out: Any,
+    outer: int, share: int, size: int, count: int, inner: int,
+) -> None:  # fmt: skip
+    """Map (outer, size, inner) to (outer, count, inner), by a matrix stored as compressed rows."""
+    last = min(outer, (job + 1) * share)
+    for line in range(job * share, last):
+        source, target = v.at(x, line * size * inner), v.at(out, line * count * inner)
+        limit = (last - line) * count * inner  # a vector may run over what is written later
+        for row in range(count):
+            for i in range(0, inner, v.lanes(x)):
+                total = v.zeros(x)
+                for k in range(bounds[row], bounds[row + 1]):
+                    part = v.load_until(v.at(source, columns[k] * inner), i, inner, 0)
+                    total = v.fma(part, weights[k], total)
+                v.store_until(target, row * inner + i, limit, total)
+
+
+def mix_last(
+    job: int, x: Any, bounds: Any, columns: Any, weights: Any, out: Any,
+    outer: int, share: int, size: int, count: int, inner: int,
+) -> None:  # fmt: skip
+    """`mix` where `inner` is 1. It takes four lines at once, or the last one repeatedly."""
+    last = min(outer, (job + 1) * share) - 1
+    for a in range(job * share, last + 1, 4):
+        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+        x0, x1, x2, x3 = v.at(x, a * size), v.at(x, b * size), v.at(x, c * size), v.at(x, d * size)
+        for row in range(count):
+            s0 = s1 = s2 = s3 = v.total(v.zeros(x))
+            for k in range(bounds[row], bounds[row + 1]):
+                w, i = weights[k], columns[k]
+                s0, s1, s2, s3 = s0 + w * x0[i], s1 + w * x1[i], s2 + w * x2[i], s3 + w * x3[i]
+            out[a * count + row], out[b * count + row] = s0, s1
+            out[c * count + row], out[d * count + row] = s2, s3
