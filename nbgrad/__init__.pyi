@@ -28,9 +28,11 @@ from nbgrad._ops.linalg.matrices import Out
 from nbgrad._ops.options import layout as _layout
 from nbgrad._ops.options import memory_format as _memory_format
 from nbgrad._ops.pieces import Sections
+from nbgrad._ops.pooling import OutputSize
 from nbgrad._ops.results import Picked
 from nbgrad._ops.special_functions import Scaled
 from nbgrad._ops.user_ops import Scalar
+from nbgrad._ops.windows import Sizes
 from typing import Any
 
 BoolTensor: Any
@@ -62,6 +64,8 @@ def acosh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The inverse hyperbolic cosine."""
 def acosh_(self: Tensor) -> Tensor:
     """`acosh`, in place. The inverse hyperbolic cosine."""
+def adaptive_avg_pool1d(input: Tensor, output_size: OutputSize) -> Tensor:
+    """Take the means of windows that cover each channel evenly. None keeps a size."""
 def add(input: Tensor | Number, other: Tensor | Number, *, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
     """`input + alpha * other`."""
 def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
@@ -169,6 +173,8 @@ def atleast_2d(*tensors: Any) -> Any:
 def atleast_3d(*tensors: Any) -> Any:
     """Return each tensor, or a view of it as (1, 1, 1), (1, n, 1) or (m, n, 1)."""
 from nbgrad import autograd as autograd
+def avg_pool1d(input: Tensor, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, ceil_mode: _bool = False, count_include_pad: _bool = True, divisor_override: _int | None = None) -> Tensor:
+    """Take the mean of each window. `stride` defaults to the window's size."""
 def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
     """`addmm`, for each pair of matrices in two batches."""
 def bartlett_window(window_length: _int, periodic: _bool = True, **options: Any) -> Tensor:
@@ -242,6 +248,8 @@ def celu(input: Tensor, alpha: Number = 1.0, *, out: Tensor | None = None) -> Te
 def celu_(self: Tensor, alpha: Number = 1.0) -> Tensor:
     """`celu`, in place. `input` above zero, and `alpha * (exp(input / alpha) - 1)` below."""
 cfloat: _dtype
+def channel_shuffle(input: Tensor, groups: _int) -> Tensor:
+    """Divide the channels of (N, C, ...) into groups, and take one from each in turn."""
 channels_last: _memory_format
 channels_last_3d: _memory_format
 def cholesky(input: Tensor, upper: _bool = False, *, out: Tensor | None = None) -> Tensor:
@@ -291,6 +299,36 @@ def conj_physical_(self: Tensor) -> Tensor:
 def constant_pad_nd(input: Tensor, pad: Sequence[_int], value: _float = 0) -> Tensor:
     """`nn.functional.pad` with a constant."""
 contiguous_format: _memory_format
+def conv1d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Sizes = 1, padding: Sizes | str = 0, dilation: Sizes = 1, groups: _int = 1) -> Tensor:
+    """Correlate channels with a weight of shape (outputs, inputs / groups, *kernel).
+
+    The batch dimension is optional. `padding` adds zeros, and may be "same" or "valid".
+    """
+def conv2d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Sizes = 1, padding: Sizes | str = 0, dilation: Sizes = 1, groups: _int = 1) -> Tensor:
+    """Correlate channels with a weight of shape (outputs, inputs / groups, *kernel).
+
+    The batch dimension is optional. `padding` adds zeros, and may be "same" or "valid".
+    """
+def conv3d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Sizes = 1, padding: Sizes | str = 0, dilation: Sizes = 1, groups: _int = 1) -> Tensor:
+    """Correlate channels with a weight of shape (outputs, inputs / groups, *kernel).
+
+    The batch dimension is optional. `padding` adds zeros, and may be "same" or "valid".
+    """
+def conv_transpose1d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Sizes = 1, padding: Sizes = 0, output_padding: Sizes = 0, groups: _int = 1, dilation: Sizes = 1) -> Tensor:
+    """Apply the transpose of a convolution. The weight is (inputs, outputs / groups, *kernel).
+
+    `output_padding` picks among the sizes that a strided convolution maps to the input's.
+    """
+def conv_transpose2d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Sizes = 1, padding: Sizes = 0, output_padding: Sizes = 0, groups: _int = 1, dilation: Sizes = 1) -> Tensor:
+    """Apply the transpose of a convolution. The weight is (inputs, outputs / groups, *kernel).
+
+    `output_padding` picks among the sizes that a strided convolution maps to the input's.
+    """
+def conv_transpose3d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Sizes = 1, padding: Sizes = 0, output_padding: Sizes = 0, groups: _int = 1, dilation: Sizes = 1) -> Tensor:
+    """Apply the transpose of a convolution. The weight is (inputs, outputs / groups, *kernel).
+
+    `output_padding` picks among the sizes that a strided convolution maps to the input's.
+    """
 def copysign(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """The magnitude of `input` with the sign of `other`."""
 def corrcoef(input: Tensor) -> Tensor:
@@ -517,6 +555,8 @@ def greater(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | Non
     """Whether `input` is greater than `other`."""
 def greater_equal(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Whether `input` is at least `other`."""
+def group_norm(input: Tensor, num_groups: _int, weight: Tensor | None = None, bias: Tensor | None = None, eps: _float = 1e-05) -> Tensor:
+    """Standardise each sample's groups of channels, then scale and shift each channel."""
 def gt(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Whether `input` is greater than `other`."""
 def hamming_window(window_length: _int, periodic: _bool = True, alpha: _float = 0.54, beta: _float = 0.46, **options: Any) -> Tensor:
@@ -737,6 +777,21 @@ def max(input: Tensor, dim: _int | Tensor | None = None, keepdim: _bool = False,
 
     Ties share the gradient, except along a `dim`, where the first takes it all.
     """
+def max_pool1d(input: Tensor, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, dilation: Sizes = 1, ceil_mode: _bool = False, return_indices: _bool = False) -> Any:
+    """Take the maximum of each window. `stride` defaults to the window's size.
+
+    `return_indices` adds where each maximum lies in its flattened channel.
+    """
+def max_pool2d(input: Tensor, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, dilation: Sizes = 1, ceil_mode: _bool = False, return_indices: _bool = False) -> Any:
+    """Take the maximum of each window. `stride` defaults to the window's size.
+
+    `return_indices` adds where each maximum lies in its flattened channel.
+    """
+def max_pool3d(input: Tensor, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, dilation: Sizes = 1, ceil_mode: _bool = False, return_indices: _bool = False) -> Any:
+    """Take the maximum of each window. `stride` defaults to the window's size.
+
+    `return_indices` adds where each maximum lies in its flattened channel.
+    """
 def maximum(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """The larger of each pair. NaN wins, and a tie shares the gradient."""
 def mean(input: Tensor, dim: Dims = None, keepdim: _bool = False, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
@@ -846,6 +901,10 @@ def permute_copy(input: Tensor, *order: Any, dims: Sequence[_int] | None = None)
 pi: _float
 def pinverse(input: Tensor, rcond: _float = 1e-15) -> Tensor:
     """`linalg.pinv`."""
+def pixel_shuffle(input: Tensor, upscale_factor: _int) -> Tensor:
+    """Rearrange (..., C * r * r, H, W) as (..., C, H * r, W * r)."""
+def pixel_unshuffle(input: Tensor, downscale_factor: _int) -> Tensor:
+    """Rearrange (..., C, H * r, W * r) as (..., C * r * r, H, W)."""
 def polar(abs: Tensor | Number, angle: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """A complex tensor from its magnitude and angle."""
 def polygamma(n: _int, input: Tensor, *, out: Tensor | None = None) -> Tensor:

@@ -7,9 +7,40 @@ from nbgrad._core import dtypes
 from nbgrad._core.dtypes import Number
 from nbgrad._graph.tensor import Tensor
 from nbgrad._ops.axes import Dims
+from nbgrad._ops.pooling import OutputSize
+from nbgrad._ops.windows import Sizes
+from typing import Any
 
+def adaptive_avg_pool1d(input: Tensor, output_size: OutputSize) -> Tensor:
+    """Take the means of windows that cover each channel evenly. None keeps a size."""
+def adaptive_avg_pool2d(input: Tensor, output_size: OutputSize) -> Tensor:
+    """Take the means of windows that cover each channel evenly. None keeps a size."""
+def adaptive_avg_pool3d(input: Tensor, output_size: OutputSize) -> Tensor:
+    """Take the means of windows that cover each channel evenly. None keeps a size."""
+def adaptive_max_pool1d(input: Tensor, output_size: OutputSize, return_indices: bool = False) -> Any:
+    """Take the maxima of windows that cover each channel evenly. None keeps a size."""
+def adaptive_max_pool2d(input: Tensor, output_size: OutputSize, return_indices: bool = False) -> Any:
+    """Take the maxima of windows that cover each channel evenly. None keeps a size."""
+def adaptive_max_pool3d(input: Tensor, output_size: OutputSize, return_indices: bool = False) -> Any:
+    """Take the maxima of windows that cover each channel evenly. None keeps a size."""
+def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None = None) -> Tensor:
+    """Return the grid for `grid_sample` that applies matrices (N, 2, 3) or (N, 3, 4).
+
+    `size` is that of the images to make, (N, C, H, W) or (N, C, D, H, W).
+    """
 def alpha_dropout(input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False) -> Tensor:
     """The `dropout` for `selu` networks, which keeps a mean of 0 and a variance of 1."""
+def avg_pool1d(input: Tensor, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: int | None = None) -> Tensor:
+    """Take the mean of each window. `stride` defaults to the window's size."""
+def avg_pool2d(input: Tensor, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: int | None = None) -> Tensor:
+    """Take the mean of each window. `stride` defaults to the window's size."""
+def avg_pool3d(input: Tensor, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: int | None = None) -> Tensor:
+    """Take the mean of each window. `stride` defaults to the window's size."""
+def batch_norm(input: Tensor, running_mean: Tensor | None, running_var: Tensor | None, weight: Tensor | None = None, bias: Tensor | None = None, training: bool = False, momentum: float = 0.1, eps: float = 1e-05) -> Tensor:
+    """Standardise each channel by its running statistics, then scale and shift it.
+
+    In `training` it uses the batch's own, and moves the running ones towards them by `momentum`.
+    """
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Return `input1 @ weight[k] @ input2 + bias[k]` for each `k`, over the last dimensions."""
 def binary_cross_entropy(input: Tensor, target: Tensor, weight: Tensor | None = None, size_average: bool | None = None, reduce: bool | None = None, reduction: str = 'mean') -> Tensor:
@@ -20,6 +51,38 @@ def celu(input: Tensor, alpha: Number = 1.0, inplace: bool = False) -> Tensor:
     """`input` above zero, and `alpha * (exp(input / alpha) - 1)` below."""
 def celu_(self: Tensor, alpha: Number = 1.0) -> Tensor:
     """`celu`, in place. `input` above zero, and `alpha * (exp(input / alpha) - 1)` below."""
+def channel_shuffle(input: Tensor, groups: int) -> Tensor:
+    """Divide the channels of (N, C, ...) into groups, and take one from each in turn."""
+def conv1d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Sizes = 1, padding: Sizes | str = 0, dilation: Sizes = 1, groups: int = 1) -> Tensor:
+    """Correlate channels with a weight of shape (outputs, inputs / groups, *kernel).
+
+    The batch dimension is optional. `padding` adds zeros, and may be "same" or "valid".
+    """
+def conv2d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Sizes = 1, padding: Sizes | str = 0, dilation: Sizes = 1, groups: int = 1) -> Tensor:
+    """Correlate channels with a weight of shape (outputs, inputs / groups, *kernel).
+
+    The batch dimension is optional. `padding` adds zeros, and may be "same" or "valid".
+    """
+def conv3d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Sizes = 1, padding: Sizes | str = 0, dilation: Sizes = 1, groups: int = 1) -> Tensor:
+    """Correlate channels with a weight of shape (outputs, inputs / groups, *kernel).
+
+    The batch dimension is optional. `padding` adds zeros, and may be "same" or "valid".
+    """
+def conv_transpose1d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Sizes = 1, padding: Sizes = 0, output_padding: Sizes = 0, groups: int = 1, dilation: Sizes = 1) -> Tensor:
+    """Apply the transpose of a convolution. The weight is (inputs, outputs / groups, *kernel).
+
+    `output_padding` picks among the sizes that a strided convolution maps to the input's.
+    """
+def conv_transpose2d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Sizes = 1, padding: Sizes = 0, output_padding: Sizes = 0, groups: int = 1, dilation: Sizes = 1) -> Tensor:
+    """Apply the transpose of a convolution. The weight is (inputs, outputs / groups, *kernel).
+
+    `output_padding` picks among the sizes that a strided convolution maps to the input's.
+    """
+def conv_transpose3d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Sizes = 1, padding: Sizes = 0, output_padding: Sizes = 0, groups: int = 1, dilation: Sizes = 1) -> Tensor:
+    """Apply the transpose of a convolution. The weight is (inputs, outputs / groups, *kernel).
+
+    `output_padding` picks among the sizes that a strided convolution maps to the input's.
+    """
 def cosine_embedding_loss(input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, size_average: bool | None = None, reduce: bool | None = None, reduction: str = 'mean') -> Tensor:
     """Return one less the cosine where the target is 1, and its excess over `margin` where -1."""
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-08) -> Tensor:
@@ -60,6 +123,8 @@ def embedding_bag(input: Tensor, weight: Tensor, offsets: Tensor | None = None, 
     """
 def feature_alpha_dropout(input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False) -> Tensor:
     """`alpha_dropout` of whole channels, which lie along dimension 1."""
+def fold(input: Tensor, output_size: Sizes, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1) -> Tensor:
+    """Add columns, as `unfold` gives them, back into images."""
 def gaussian_nll_loss(input: Tensor, target: Tensor, var: Tensor | float, full: bool = False, eps: float = 1e-06, reduction: str = 'mean') -> Tensor:
     """Return the negative log likelihood of normal values. `full` includes the constant term."""
 def gelu(input: Tensor, approximate: str = 'none', inplace: bool = False) -> Tensor:
@@ -68,6 +133,14 @@ def gelu_(self: Tensor, approximate: str = 'none') -> Tensor:
     """`gelu`, in place. `input` times the normal distribution function, or its "tanh" approximation."""
 def glu(input: Tensor, dim: int = -1) -> Tensor:
     """Return the first half along `dim`, times the sigmoid of the second."""
+def grid_sample(input: Tensor, grid: Tensor, mode: str = 'bilinear', padding_mode: str = 'zeros', align_corners: bool | None = None) -> Tensor:
+    """Interpolate images (N, C, H, W) or volumes at the points in `grid`, which end in (x, y).
+
+    Coordinates run from -1 to 1 between the image's edges, or with `align_corners` between the
+    centres of its outermost pixels. `padding_mode` is "zeros", "border" or "reflection".
+    """
+def group_norm(input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-05) -> Tensor:
+    """Standardise each sample's groups of channels, then scale and shift each channel."""
 def gumbel_softmax(logits: Tensor, tau: float = 1, hard: bool = False, eps: float = 1e-10, dim: int = -1) -> Tensor:
     """Draw relaxed one-hot vectors at the temperature `tau`.
 
@@ -93,6 +166,14 @@ def hinge_embedding_loss(input: Tensor, target: Tensor, margin: float = 1.0, siz
     """Return `input` where the target is 1, and its shortfall from `margin` where it is -1."""
 def huber_loss(input: Tensor, target: Tensor, reduction: str = 'mean', delta: float = 1.0, weight: Tensor | None = None) -> Tensor:
     """Return half the squared error, continued as a straight line beyond `delta`."""
+def instance_norm(input: Tensor, running_mean: Tensor | None = None, running_var: Tensor | None = None, weight: Tensor | None = None, bias: Tensor | None = None, use_input_stats: bool = True, momentum: float = 0.1, eps: float = 1e-05) -> Tensor:
+    """`batch_norm`, but each sample has statistics of its own."""
+def interpolate(input: Tensor, size: Sizes | None = None, scale_factor: float | Sequence[float] | None = None, mode: str = 'nearest', align_corners: bool | None = None, recompute_scale_factor: bool | None = None, antialias: bool = False) -> Tensor:
+    """Resample the dimensions after (N, C) to `size`, or by `scale_factor`.
+
+    `mode` is "nearest", "nearest-exact", "area", "linear", "bilinear", "trilinear", "bicubic" or
+    "lanczos". `align_corners` keeps the outermost pixels' centres in place, not their edges.
+    """
 def kl_div(input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = 'mean', log_target: bool = False) -> Tensor:
     """Return the divergence of `target` from the distribution whose logarithm is `input`.
 
@@ -108,14 +189,49 @@ def leaky_relu_(self: Tensor, negative_slope: Number = 0.01) -> Tensor:
     """`leaky_relu`, in place. `input` above zero, and `negative_slope * input` below."""
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Return `input @ weight.T + bias`."""
+def local_response_norm(input: Tensor, size: int, alpha: float = 0.0001, beta: float = 0.75, k: float = 1.0) -> Tensor:
+    """Divide by `(k + alpha * m) ** beta`, where `m` is the mean square of `size` channels."""
 def log_softmax(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: dtypes.dtype | None = None) -> Tensor:
     """Return `input.log_softmax(dim)`, computed in `dtype` if that is given."""
 def logsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
     """`log(sigmoid(input))`, without overflow."""
 def logsigmoid_(self: Tensor) -> Tensor:
     """`logsigmoid`, in place. `log(sigmoid(input))`, without overflow."""
+def lp_pool1d(input: Tensor, norm_type: float, kernel_size: Sizes, stride: Sizes | None = None, ceil_mode: bool = False) -> Tensor:
+    """Take the `norm_type`-th root of each window's sum of that power."""
+def lp_pool2d(input: Tensor, norm_type: float, kernel_size: Sizes, stride: Sizes | None = None, ceil_mode: bool = False) -> Tensor:
+    """Take the `norm_type`-th root of each window's sum of that power."""
+def lp_pool3d(input: Tensor, norm_type: float, kernel_size: Sizes, stride: Sizes | None = None, ceil_mode: bool = False) -> Tensor:
+    """Take the `norm_type`-th root of each window's sum of that power."""
 def margin_ranking_loss(input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, size_average: bool | None = None, reduce: bool | None = None, reduction: str = 'mean') -> Tensor:
     """Return the shortfall of `target * (input1 - input2)` from `margin`."""
+def max_pool1d(input: Tensor, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, dilation: Sizes = 1, ceil_mode: bool = False, return_indices: bool = False) -> Any:
+    """Take the maximum of each window. `stride` defaults to the window's size.
+
+    `return_indices` adds where each maximum lies in its flattened channel.
+    """
+def max_pool1d_with_indices(input: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
+    """Take the maximum of each window, and say where it lies in its flattened channel."""
+def max_pool2d(input: Tensor, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, dilation: Sizes = 1, ceil_mode: bool = False, return_indices: bool = False) -> Any:
+    """Take the maximum of each window. `stride` defaults to the window's size.
+
+    `return_indices` adds where each maximum lies in its flattened channel.
+    """
+def max_pool2d_with_indices(input: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
+    """Take the maximum of each window, and say where it lies in its flattened channel."""
+def max_pool3d(input: Tensor, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, dilation: Sizes = 1, ceil_mode: bool = False, return_indices: bool = False) -> Any:
+    """Take the maximum of each window. `stride` defaults to the window's size.
+
+    `return_indices` adds where each maximum lies in its flattened channel.
+    """
+def max_pool3d_with_indices(input: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
+    """Take the maximum of each window, and say where it lies in its flattened channel."""
+def max_unpool1d(input: Tensor, indices: Tensor, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, output_size: Sequence[int] | None = None) -> Tensor:
+    """Put maxima back where pooling found them, among zeros."""
+def max_unpool2d(input: Tensor, indices: Tensor, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, output_size: Sequence[int] | None = None) -> Tensor:
+    """Put maxima back where pooling found them, among zeros."""
+def max_unpool3d(input: Tensor, indices: Tensor, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, output_size: Sequence[int] | None = None) -> Tensor:
+    """Put maxima back where pooling found them, among zeros."""
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
     """`input * tanh(softplus(input))`."""
 def mish_(self: Tensor) -> Tensor:
@@ -148,6 +264,10 @@ def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-06
     """Return the `p`-norm of `x1 - x2 + eps` along the last dimension."""
 def pdist(input: Tensor, p: float = 2) -> Tensor:
     """Return the `p`-norm distance of each row from each later one, in one dimension."""
+def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
+    """Rearrange (..., C * r * r, H, W) as (..., C, H * r, W * r)."""
+def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
+    """Rearrange (..., C, H * r, W * r) as (..., C * r * r, H, W)."""
 def poisson_nll_loss(input: Tensor, target: Tensor, log_input: bool = True, full: bool = False, size_average: bool | None = None, eps: float = 1e-08, reduce: bool | None = None, reduction: str = 'mean') -> Tensor:
     """Return the negative log likelihood of counts. `full` adds Stirling's term for `target!`."""
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
@@ -223,3 +343,11 @@ def triplet_margin_with_distance_loss(anchor: Tensor, positive: Tensor, negative
 
     With `swap`, its distance from `positive` counts instead if that is smaller.
     """
+def unfold(input: Tensor, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1) -> Tensor:
+    """Copy each window of images (N, C, H, W) to a column of (N, C * elements, windows)."""
+def upsample(input: Tensor, size: Sizes | None = None, scale_factor: float | Sequence[float] | None = None, mode: str = 'nearest', align_corners: bool | None = None) -> Tensor:
+    """The older name of `interpolate`."""
+def upsample_bilinear(input: Tensor, size: Sizes | None = None, scale_factor: float | Sequence[float] | None = None) -> Tensor:
+    """`interpolate` bilinearly, with the corners aligned."""
+def upsample_nearest(input: Tensor, size: Sizes | None = None, scale_factor: float | Sequence[float] | None = None) -> Tensor:
+    """`interpolate` to the nearest pixel."""
