@@ -220,7 +220,7 @@ def _no_gradient(grad: Tensor, layout: Layout) -> Tensor:
     return filled(layout.compact(), 0)
 
 
-def _drawn(label: Label, result: Tensor, *parameters: Any) -> Tensor:
+def drawn(label: Label, result: Tensor, *parameters: Any) -> Tensor:
     """Give the parameters zero gradients, as PyTorch does."""
     rules = [(each, _no_gradient, each._layout) for each in parameters if isinstance(each, Tensor)]
     return record(label, result, *rules)
@@ -238,11 +238,12 @@ def bernoulli(
     op, layout = "bernoulli", as_tensor_argument(input, "bernoulli")._layout.compact()
     chance = _probability(op, input if p is None else p, layout)
     result = computed(_bernoulli, layout, *draws(layout, generator), chance)
-    return deliver(op, _drawn(Label(op, "BernoulliBackward0"), result, input), out)
+    return deliver(op, drawn(Label(op, "BernoulliBackward0"), result, input), out)
 
 
-def _not_a_deviation(std: Expr) -> Expr:
-    return ~(std >= 0)
+def not_at_least_zero(value: Expr) -> Expr:
+    """Whether a value is negative or NaN."""
+    return ~(value >= 0)
 
 
 @function
@@ -275,10 +276,10 @@ def normal(
         _require(std >= 0, op, "std >= 0.0", std)
     else:
         check_kind(op, std._layout, "bif")
-        if std._layout.numel and any_true(_not_a_deviation, (std,), layout):
+        if std._layout.numel and any_true(not_at_least_zero, (std,), layout):
             raise RuntimeError("normal expects all elements of std >= 0.0")
     kernel = for_dtype(_normal, layout.dtype)
     result = computed(kernel, layout, *draws(layout, generator), mean, std)
     number = isinstance(std, Tensor) * (1 + isinstance(mean, Tensor)) + 1
     label = Label(op, f"NormalBackward{number}")
-    return finished(op, _drawn(label, result, mean, std), requires_grad, out)
+    return finished(op, drawn(label, result, mean, std), requires_grad, out)

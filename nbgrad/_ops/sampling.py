@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from typing import Any
 
 import numpy as np
 
-from .._backend.launch import any_true, read
+from .._backend.launch import call
 from .._core import dtypes
 from .._core.layout import contiguous
 from .._graph.tensor import Tensor, as_tensor_argument
@@ -15,8 +16,7 @@ from .._scalar import random
 from .._scalar.expr import Expr
 from .._scalar.op import cast
 from .._scalar.ops.exponential import log
-from .._scalar.ops.logic import isfinite
-from .basic import computed, from_host, require_cpu
+from .basic import computed, hosted, require_cpu
 from .distributions import exponential
 from .fills import deliver
 from .generator import Generator
@@ -44,12 +44,15 @@ def randperm(
     if n - 1 > integer_range(layout.dtype)[1]:
         raise RuntimeError(f"{op}(): n = {n} is too large for {layout.dtype}")
     keys = computed(random.bits, layout.compact(dtypes.int64), *draws(layout, generator))
-    order = from_host(np.argsort(read(keys)), layout.dtype, layout.device)
+    (order,) = hosted(op, np.argsort, [keys], layout)
     return finished(op, order, requires_grad, out)
 
 
-def _not_a_weight(weight: Expr) -> Expr:
-    return ~(isfinite(weight) & (weight >= 0))
+def _check_weights(weights: np.ndarray) -> None:
+    if weights.size and not 0 <= weights.min() <= weights.max() < np.inf:
+        raise RuntimeError("probability tensor contains either `inf`, `nan` or element < 0")
+    if not weights.any(-1).all():
+        raise RuntimeError("invalid multinomial distribution (sum of probabilities <= 0)")
 
 
 def _arrival(key: Expr, position: Expr, weight: Expr) -> Expr:
@@ -57,20 +60,18 @@ def _arrival(key: Expr, position: Expr, weight: Expr) -> Expr:
     return log(exponential(key, position, 1.0)) - log(cast(weight, dtypes.float64))
 
 
-def _with_replacement(weights: np.ndarray, count: int, generator: Generator | None) -> np.ndarray:
-    totals = np.cumsum(weights / weights.max(1, keepdims=True), 1, np.float64)
-    uniform = rand(len(totals), count, generator=generator, dtype=dtypes.float64, device="cpu")
-    points = read(uniform) * totals[:, -1:]
+def _quantiles(weights: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+    rows = np.atleast_2d(weights)
+    totals = np.cumsum(rows / rows.max(1, keepdims=True), 1, np.float64)
+    points = uniform * totals[:, -1:]
     chosen = np.empty(points.shape, np.int64)
     for row, (steps, values) in enumerate(zip(totals, points, strict=True)):
         chosen[row] = steps.searchsorted(values, "right")
-    return chosen
+    return chosen.reshape(uniform.shape)
 
 
-def _without_replacement(weights: Tensor, count: int, generator: Generator | None) -> np.ndarray:
-    layout = contiguous(weights._layout.shape, dtypes.float64, weights._layout.device)
-    times = computed(_arrival, layout, *draws(layout, generator), weights)
-    return read(times).argmin(-1) if count == 1 else np.argsort(read(times))[..., :count]
+def _earliest(count: int, times: np.ndarray) -> np.ndarray:
+    return times.argmin(-1, keepdims=True) if count == 1 else np.argsort(times)[..., :count]
 
 
 @public
@@ -95,14 +96,13 @@ def multinomial(
         raise RuntimeError(
             "cannot sample n_sample > prob_dist.size(-1) samples without replacement"
         )
-    if layout.numel and any_true(_not_a_weight, (input,), layout):
-        raise RuntimeError("probability tensor contains either `inf`, `nan` or element < 0")
-    rows = np.atleast_2d(read(input))
-    if not rows.any(1).all():
-        raise RuntimeError("invalid multinomial distribution (sum of probabilities <= 0)")
+    call(_check_weights, [input], [])
+    chosen = contiguous((*layout.shape[:-1], count), dtypes.int64, layout.device)
     if replacement and count > 1:
-        chosen = _with_replacement(rows, count, generator)
+        uniform = rand(chosen.shape, generator=generator, dtype=dtypes.float64, device="cpu")
+        (result,) = hosted(op, _quantiles, [input, uniform], chosen)
     else:
-        chosen = _without_replacement(input, count, generator)
-    result = from_host(chosen.reshape(*layout.shape[:-1], count), dtypes.int64, layout.device)
+        wide = contiguous(layout.shape, dtypes.float64, layout.device)
+        times = computed(_arrival, wide, *draws(wide, generator), input)
+        (result,) = hosted(op, functools.partial(_earliest, count), [times], chosen)
     return deliver(op, result, out)

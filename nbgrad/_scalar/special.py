@@ -230,3 +230,32 @@ def i0e(x: float) -> float:
 def i1e(x: float) -> float:
     """Return exp(-|x|) i1(x)."""
     return math.copysign(_scaled_bessel(1.0, abs(x)), x)
+
+
+def log_gamma_slope(a: float, y: float) -> float:
+    """The derivative in `a` of the log of a gamma quantile, where that log is `y`.
+
+    Either tail's mass is `exp(a y - x) / gamma(a)` times a series or a continued fraction, which
+    is differentiated term by term.
+    """
+    if not (0.0 < a < math.inf and -math.inf < y < 700.0):
+        return math.nan
+    x = math.exp(y)
+    if a > 1e4:  # both converge slowly here, and this is good to about 1e-9
+        gap = x / a - 1.0
+        return ((math.log1p(gap) / gap if gap != 0.0 else 1.0) + (2.0 + gap) / (12.0 * x)) / a
+    shift = y - digamma(a)
+    if x < a + 1.0:
+        term, harmonic, total, count = 1.0 / a, 1.0 / a, 0.0, a
+        while term * a > _NEGLIGIBLE:
+            total += term * (harmonic - shift)
+            count += 1.0
+            term *= x / count
+            harmonic += 1.0 / count
+        return total
+    fraction, slope = 0.0, 0.0
+    for k in range(int(100.0 + 10.0 * math.sqrt(a)), -1, -1):
+        below, below_slope = x + 2.0 * k + 1.0 - a + fraction, slope - 1.0
+        fraction = (k * (a - k) if k else 1.0) / below
+        slope = (k - fraction * below_slope) / below
+    return fraction * shift + slope
