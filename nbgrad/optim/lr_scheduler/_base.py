@@ -7,6 +7,7 @@ import types
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ..._backend.launch import untraceable
 from ..._graph.tensor import Tensor
 from ..optimizer import Optimizer
 
@@ -42,6 +43,7 @@ class LRScheduler:
         return [float(group["lr"]) for group in self.optimizer.param_groups]
 
     def _set_rates(self, rates: Sequence[float]) -> None:
+        untraceable("a scheduler was stepped: step it outside the compiled function")
         for group, rate in zip(self.optimizer.param_groups, rates, strict=False):
             if isinstance(group["lr"], Tensor):
                 group["lr"].fill_(rate)

@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic
 
+from ..._backend.launch import untraceable
 from ..._ops.generator import Generator
 from ..._ops.random import randint
 from ._collate import as_rows, default_collate, default_convert, gatherer
@@ -153,6 +154,7 @@ class _Pass:
         return self
 
     def __next__(self) -> Any:
+        untraceable("a batch was taken from a DataLoader: pass it in as an argument")
         return next(self._batches)
 
     def __len__(self) -> int:
