@@ -185,6 +185,8 @@ def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None
     """Return `input1 @ weight[k] @ input2 + bias[k]` for each `k`, over the last dimensions."""
 def bincount(input: Tensor, weights: Tensor | None = None, minlength: _int = 0) -> Tensor:
     """Return how often each of 0, 1, 2, ... occurs in a vector, or the sum of its `weights`."""
+def binomial(count: Tensor, prob: Tensor, generator: _Generator | None = None) -> Tensor:
+    """Return the numbers of successes, as floats, in `count` trials with probability `prob`."""
 def bitwise_and(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """The bits that are set in both."""
 def bitwise_left_shift(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
@@ -905,6 +907,8 @@ def pixel_shuffle(input: Tensor, upscale_factor: _int) -> Tensor:
     """Rearrange (..., C * r * r, H, W) as (..., C, H * r, W * r)."""
 def pixel_unshuffle(input: Tensor, downscale_factor: _int) -> Tensor:
     """Rearrange (..., C, H * r, W * r) as (..., C * r * r, H, W)."""
+def poisson(input: Tensor, generator: _Generator | None = None) -> Tensor:
+    """Return Poisson counts, as floats, with the rates in `input`."""
 def polar(abs: Tensor | Number, angle: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """A complex tensor from its magnitude and angle."""
 def polygamma(n: _int, input: Tensor, *, out: Tensor | None = None) -> Tensor:
