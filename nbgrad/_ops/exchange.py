@@ -13,10 +13,10 @@ import numpy as np
 from .._backend import backend_for
 from .._check.aliases import Export, foreign_storage, is_read_only
 from .._core import dtypes
-from .._core.devices import CPU, CUDA, device
+from .._core.devices import CPU, CUDA, as_device, device
 from .._core.layout import Shape, row_major, strided
 from .._graph.record import needs_grad
-from .._graph.tensor import Tensor, tensor_at
+from .._graph.tensor import Tensor, as_tensor_argument, tensor_at
 from .publish import attribute, function, method
 
 _DEVICE_CODES = {CPU: 1, CUDA: 2}
@@ -105,8 +105,25 @@ def _foreign(
 
 
 @function
-def from_dlpack(ext_tensor: Any) -> Tensor:
-    """Return a tensor on the memory of another library's array, or of a DLPack capsule."""
+def from_dlpack(ext_tensor: Any, *, device: Any = None, copy: bool | None = None) -> Tensor:
+    """Return a tensor on the memory of another library's array, or of a DLPack capsule.
+
+    It is a copy if `copy` is set, or if `device` is another one, which `copy=False` refuses.
+    """
+    tensor = _from_capsule(ext_tensor)
+    place = as_device(device, tensor._layout.device)
+    if copy is False and place is not tensor._layout.device:
+        raise ValueError(f"from_dlpack cannot move a tensor to {place} without a copy")
+    return tensor.to(place, copy=bool(copy))
+
+
+@function
+def to_dlpack(tensor: Tensor) -> Any:
+    """Return a DLPack capsule on a tensor's memory, which one consumer can take."""
+    return __dlpack__(as_tensor_argument(tensor, "to_dlpack", "tensor"))
+
+
+def _from_capsule(ext_tensor: Any) -> Tensor:
     capsule = ext_tensor
     if hasattr(ext_tensor, "__dlpack__"):
         on_gpu = ext_tensor.__dlpack_device__()[0] == _DEVICE_CODES[CUDA]

@@ -16,7 +16,7 @@ from .._graph.tangents import is_dual
 from .._graph.tensor import Tensor, tensor_at
 from .publish import enter, function, method
 
-# Makes `array * tensor` call the tensor's operator, which keeps the gradient.
+# Asks other libraries' arrays to leave `array * tensor` to the tensor, which keeps the gradient.
 enter("method", "__array_priority__", 1000)
 
 
@@ -83,6 +83,21 @@ def numpy(self: Tensor, *, force: bool = False) -> np.ndarray:
     elif self._layout.device is not CPU:
         return read(self)
     return np.asarray(Export(self))
+
+
+@method
+def to_numpy(self: Tensor) -> np.ndarray:
+    """Return `numpy()`. matplotlib knows PyTorch's tensors by class, and others by this method."""
+    return self.numpy()
+
+
+@function
+def frombuffer(
+    buffer: Any, *, dtype: Any, count: int = -1, offset: int = 0, requires_grad: bool = False
+) -> Tensor:
+    """Return a 1-d tensor on the memory of a buffer, from `offset` bytes in. See `from_numpy`."""
+    array = np.frombuffer(buffer, dtypes.as_dtype(dtype).numpy, count, offset)
+    return from_numpy(array).requires_grad_(requires_grad)
 
 
 @method
