@@ -515,10 +515,15 @@ def frac_(self: Tensor) -> Tensor:
     """`frac`, in place. The fractional part, with the sign of `input`."""
 def frexp(input: Tensor, *, out: Any = None) -> Scaled:
     """Return mantissas of magnitude in [0.5, 1), and the int32 powers of two that scale them."""
-def from_dlpack(ext_tensor: Any) -> Tensor:
-    """Return a tensor on the memory of another library's array, or of a DLPack capsule."""
+def from_dlpack(ext_tensor: Any, *, device: Any = None, copy: _bool | None = None) -> Tensor:
+    """Return a tensor on the memory of another library's array, or of a DLPack capsule.
+
+    It is a copy if `copy` is set, or if `device` is another one, which `copy=False` refuses.
+    """
 def from_numpy(ndarray: numpy.ndarray) -> Tensor:
     """Return a tensor on the array's own memory. It is read-only if the array is."""
+def frombuffer(buffer: Any, *, dtype: Any, count: _int = -1, offset: _int = 0, requires_grad: _bool = False) -> Tensor:
+    """Return a 1-d tensor on the memory of a buffer, from `offset` bytes in. See `from_numpy`."""
 def full(size: Sequence[_int], fill_value: dtypes.Number | Tensor, *, out: Tensor | None = None, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
     """Return a tensor filled with `fill_value`, whose type decides the default dtype."""
 def full_like(input: Tensor, fill_value: dtypes.Number | Tensor, *, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
@@ -1163,6 +1168,8 @@ def threshold_(self: Tensor, threshold: Number, value: Number) -> Tensor:
     """`threshold`, in place. `input` above `threshold`, and `value` elsewhere."""
 def tile(input: Tensor, *sizes: Any, dims: Sequence[_int] | None = None) -> Tensor:
     """`repeat`, with a count of 1 for the leading dimensions that are not given one."""
+def to_dlpack(tensor: Tensor) -> Any:
+    """Return a DLPack capsule on a tensor's memory, which one consumer can take."""
 def topk(input: Tensor, k: _int, dim: _int = -1, largest: _bool = True, sorted: _bool = True, *, out: Any = None) -> Picked:
     """Return the `k` largest or smallest values along `dim`, in order, and their indices."""
 def trace(input: Tensor) -> Tensor:

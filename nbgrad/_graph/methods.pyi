@@ -53,7 +53,11 @@ class TensorMethods:
         ...
     def __array__(self, dtype: Any = None, copy: _bool | None = None) -> _numpy.ndarray:
         ...
+    def __array_function__(self, func: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        ...
     __array_priority__: _int
+    def __array_ufunc__(self, ufunc: _numpy.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        ...
     def __array_wrap__(self, array: _numpy.ndarray, context: Any = None, return_scalar: _bool = False) -> Any:
         """Turn what a NumPy function computed from this tensor back into a tensor, if one fits it."""
     def __bool__(self) -> _bool:
@@ -1252,6 +1256,8 @@ class TensorMethods:
         """Convert to a dtype, a device, both, or those of another tensor, copying only if need be."""
     def to_dense(self, dtype: dtypes.dtype | None = None) -> Tensor:
         """Return this tensor, which is dense already, or its cast to `dtype`."""
+    def to_numpy(self) -> _numpy.ndarray:
+        """Return `numpy()`. matplotlib knows PyTorch's tensors by class, and others by this method."""
     def tolist(self) -> Any:
         """Return the elements as nested lists of Python numbers."""
     def topk(self, k: _int, dim: _int = -1, largest: _bool = True, sorted: _bool = True, *, out: Any = None) -> Picked:
