@@ -179,6 +179,19 @@ def test_the_rest_matches_numpy():
     assert_close(out[0] @ out[1], b)
 
 
+@pytest.mark.parametrize("hermitian", [False, True])
+def test_indefinite_matrices_are_solved_without_a_derivative(hermitian):
+    a, b = draw(4, 4, kind="D") * (1 - np.eye(4)), draw(2, 4, 1, kind="D")
+    a = a + (adjoint(a) if hermitian else a.T)
+    LD, pivots = linalg.ldl_factor(leaf(np.tril(a)), hermitian=hermitian)
+    X = linalg.ldl_solve(LD, pivots, nbgrad.tensor(b), hermitian=hermitian)
+    assert_close(X, np.linalg.solve(a, b))
+    with pytest.raises(NotImplementedError, match="lu_solve"):
+        X.real.sum().backward()
+    with pytest.raises(RuntimeError, match="pivots"):
+        linalg.ldl_solve(LD, nbgrad.tensor([1, 2, 3, -4]), X)
+
+
 def test_least_squares_keeps_the_residual_small_when_ill_conditioned():
     a = np.vander(np.linspace(0, 1, 40), 14)
     b = a @ draw(14, 2)

@@ -3,6 +3,7 @@
 from . import (  # noqa: F401
     determinants,
     factorisations,
+    indefinite,
     least_squares,
     legacy,
     norms,

@@ -72,26 +72,18 @@ def _prototype(count: int) -> Any:
     return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * count)
 
 
-def _spread(array: Array, batch: Shape, rank: int = 2) -> Array:
-    layout = array._layout
-    if layout.ndim == rank + len(batch):
-        return array
-    layout = layout.broadcast_to(batch + layout.shape[-rank:])
-    return array_at(array._storage, layout, array._pointer)
+def spread(array: Array, batch: Shape, rank: int = 2) -> Array:
+    """An array whose last `rank` dimensions are repeated over `batch`."""
+    layout = array._layout.broadcast_to(batch + array._layout.shape[-rank:])
+    return array if layout is array._layout else array_at(array._storage, layout, array._pointer)
 
 
 def for_each(function: Any, batch: Shape, reads: list[Array], writes: list[Array]) -> None:
-    """Call `function` on the arrays' parts at each index of `batch`, which they broadcast to."""
+    """`launch.call`, once for each index of `batch`, which begins every array's shape."""
 
     def run(*arrays: np.ndarray) -> None:
-        spread = [
-            x
-            if x.shape[: len(batch)] == batch
-            else np.broadcast_to(x, batch + x.shape[len(batch) :])
-            for x in arrays
-        ]
         for index in np.ndindex(batch):
-            function(*[x[(*index, ...)] for x in spread])
+            function(*[x[(*index, ...)] for x in arrays])
 
     call(run, reads, writes)
 
@@ -145,8 +137,8 @@ def _solve(loop: Any, name: str, solve: Any, factors: list[Array], b: Array, *fl
     layout, (n, k) = factors[0]._layout, b._layout.shape[-2:]
     batch = broadcast_shape([layout.shape[:-2], b._layout.shape[:-2]])
     x = empty(contiguous((*batch, n, k), layout.dtype, CPU))
-    reads = [_spread(each, batch, 2 - rank) for rank, each in enumerate(factors)]
-    reads.append(_spread(b, batch))
+    reads = [spread(each, batch, 2 - rank) for rank, each in enumerate(factors)]
+    reads.append(spread(b, batch))
     if n * n * max(k, 4) > SMALL and k and (fortran := routine(name, layout.dtype)):
         for_each(functools.partial(solve, fortran, *flags), batch, reads, [x])
     else:

@@ -6,13 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._graph.nodes import Label
-from ..._graph.record import record
 from ..._graph.tensor import Tensor
 from ..basic import clone
 from ..publish import function, public
 from . import determinants, factorisations, least_squares, products, solves, spectra
-from .matrices import Out, batched, delivered, on_host, quietly
+from .matrices import Out, batched, delivered, on_host, quietly, without_derivative
 
 
 class SVD(NamedTuple):
@@ -126,17 +124,13 @@ def _reflections(a: np.ndarray) -> Any:
     return transposed.swapaxes(-2, -1), tau
 
 
-def _no_gradient(grad: Tensor) -> Tensor:
-    raise NotImplementedError("the derivative for 'geqrf' is not implemented: use linalg.qr")
-
-
 @public
 def geqrf(input: Tensor, *, out: Out = None) -> Reflections:
     """Return the QR factorisation as LAPACK packs it, with `Q` as reflections."""
-    layout, label = on_host("geqrf", input), Label("geqrf", "GeqrfBackward0")
+    layout = on_host("geqrf", input)
     layouts = batched(layout, *layout.shape[-2:]), batched(layout, min(layout.shape[-2:]))
     found = quietly("geqrf", _reflections, [input], *layouts)
-    results = Reflections(*(record(label, each, (input, _no_gradient)) for each in found))
+    results = Reflections(*(without_derivative("geqrf", "linalg.qr", x, input) for x in found))
     return delivered("geqrf", results, out)
 
 

@@ -116,6 +116,16 @@ def delivered(op: str, results: Results, out: Out) -> Results:
     return type(results)(*(deliver(op, *pair) for pair in zip(results, out, strict=True)))
 
 
+def _refuse_gradient(grad: Tensor, op: str, other: str) -> Tensor:
+    raise NotImplementedError(f"the derivative for '{op}' is not implemented: use {other}")
+
+
+def without_derivative(op: str, other: str, result: Tensor, *inputs: Tensor) -> Tensor:
+    """Make backward through `result` raise, and name an `other` op to use."""
+    rules = [(each, _refuse_gradient, op, other) for each in inputs]
+    return record(Label(op, "NotImplemented"), result, *rules)
+
+
 Forms = list[tuple[Shape, bool]]  # of packed results: each shape, and whether it is real
 
 

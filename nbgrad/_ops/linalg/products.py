@@ -13,7 +13,7 @@ import numpy as np
 from ..._graph.nodes import Label
 from ..._graph.record import record
 from ..._graph.tensor import Tensor, as_tensor_argument
-from .. import views
+from .. import multilinear, views
 from ..axes import deliver_exactly
 from ..basic import clone
 from ..fills import deliver
@@ -134,7 +134,7 @@ def diagonal(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> T
 @publish("linalg")
 def cross(input: Tensor, other: Tensor, *, dim: int = -1, out: Tensor | None = None) -> Tensor:
     """Return the cross products of the vectors along `dim`."""
-    return input.cross(other, dim, out=out)
+    return multilinear.cross(input, other, dim, out=out)
 
 
 @publish("linalg")

@@ -14,15 +14,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._backend.launch import read
-from ._graph import trees
-from ._graph.tensor import Tensor
-from ._ops.basic import from_host
-from ._ops.joining import stack
-from .autograd._tape import Tape, block, or_zeros, unit_like
-from .autograd.grad_mode import no_grad
-
-__all__ = ["Dynamics", "Objective", "Residuals"]
+from .._backend.launch import read
+from .._graph import trees
+from .._graph.tensor import Tensor
+from .._ops.basic import from_host
+from .._ops.joining import stack
+from ..autograd._tape import Tape, block, or_zeros, unit_like
+from ..autograd.grad_mode import no_grad
 
 
 def _array(tensor: Tensor) -> NDArray[Any]:

@@ -1,0 +1,174 @@
+"""Sparse matrices with a fixed pattern, whose values are a tensor."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._backend.launch import run_routine
+from .._core.devices import CPU
+from .._core.layout import Shape, broadcast_shape, contiguous
+from .._core.storage import Array
+from .._graph.nodes import Label
+from .._graph.record import record
+from .._graph.tensor import Tensor, as_tensor_argument, empty
+from .._ops.basic import from_host, move_to, sum_to
+from .._ops.linalg.lapack import for_each, spread
+from .._ops.linalg.matrices import LinAlgError
+from .._ops.linalg.systems import System, solved
+from . import _loops
+from ._operands import on_columns
+
+_MATMUL = Label("SparsePattern.matmul", "SparseMmBackward0")
+_SOLVE = Label("SparsePattern.solve", "SparseSolveBackward0")
+
+
+class SparsePattern:
+    """Where a SciPy sparse matrix stores entries. Each method takes their values, as a tensor.
+
+    The values are in the order of `matrix.tocoo().data`, along their last dimension. Entries at
+    the same place add up, and leading dimensions broadcast.
+
+    >>> import scipy.sparse
+    >>> pattern = nbgrad.solvers.SparsePattern(scipy.sparse.csr_array([[1, 0], [1, 1]]))
+    >>> pattern.solve(nbgrad.tensor([2.0, 1.0, 4.0]), nbgrad.tensor([2.0, 9.0]))
+    tensor([1., 2.])
+    """
+
+    def __init__(self, matrix: Any) -> None:
+        if not hasattr(matrix, "tocoo") or len(matrix.shape) != 2:
+            raise TypeError(
+                f"SparsePattern needs a SciPy sparse matrix, not {type(matrix).__name__}"
+            )
+        entries = matrix.tocoo()
+        self._shape = int(entries.shape[0]), int(entries.shape[1])
+        places = np.array([entries.row, entries.col], np.int64)
+        if ((places < 0) | (places.T >= self._shape).T).any():
+            raise ValueError(f"SparsePattern: an entry lies outside the shape {self._shape}")
+        self._places, (self._rows, self._columns) = places, map(from_host, places)
+        self._last: tuple[NDArray[Any], Any] | None = None  # some values, and their factors
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_last": None}
+
+    def __repr__(self) -> str:
+        return f"SparsePattern(shape={self.shape}, nnz={self.nnz})"
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and columns."""
+        return self._shape
+
+    @property
+    def nnz(self) -> int:
+        """The number of entries."""
+        return len(self._rows)
+
+    def indices(self) -> tuple[Tensor, Tensor]:
+        """Return copies of each entry's row and column."""
+        return self._rows.clone(), self._columns.clone()
+
+    def matmul(self, values: Tensor, x: Tensor) -> Tensor:
+        """Return the matrix times `x`, which holds vectors or matrices as in `linalg.solve`."""
+        batch = self._batch_of(_MATMUL.op, values)
+        function = functools.partial(self._product, values, False)
+        return on_columns(_MATMUL.op, function, values, batch, x, self.shape[1])
+
+    def solve(self, values: Tensor, b: Tensor) -> Tensor:
+        """`linalg.solve`, by SuperLU. The last factors are kept, and reused for equal values."""
+        batch, (rows, columns) = self._batch_of(_SOLVE.op, values), self.shape
+        if rows != columns:
+            raise RuntimeError(f"{_SOLVE.op}: the matrix must be square, not {rows} by {columns}")
+        system = System(_SOLVE, self._solution, self._entries)
+        return on_columns(
+            _SOLVE.op, lambda b: solved(system, b, False, values), values, batch, b, rows
+        )
+
+    def to_dense(self, values: Tensor) -> Tensor:
+        """Return the matrix as an ordinary tensor."""
+        batch, (rows, columns) = self._batch_of("SparsePattern.to_dense", values), self.shape
+        places = move_to(self._rows * columns + self._columns, values.device)
+        flat = values.new_zeros((*batch, rows * columns)).index_add_(-1, places, values)
+        return flat.view(*batch, rows, columns)
+
+    def _batch_of(self, op: str, values: Tensor) -> Shape:
+        shape = as_tensor_argument(values, op, "values")._layout.shape
+        if shape[-1:] != (self.nnz,):
+            raise RuntimeError(f"{op}: expected {self.nnz} values, but got the shape {list(shape)}")
+        return shape[:-1]
+
+    def _run(
+        self, loop: Any, flipped: bool, reads: list[Array], out: Tensor, *numbers: int
+    ) -> None:
+        """Run a loop whose last input is a batch of matrices that the others are spread like."""
+        *batch, _, k = reads[-1]._layout.shape
+        places = [spread(x, tuple(batch), 1) for x in (self._rows, self._columns)]
+        reads = [*(places[::-1] if flipped else places), *reads]
+        run_routine(loop, tuple(batch), reads, [out], self.nnz, k, *numbers, cost=4 * self.nnz * k)
+
+    def _product(self, values: Tensor, adjoint: bool, x: Tensor) -> Tensor:
+        batch, height = broadcast_shape([values.shape[:-1], x.shape[:-2]]), self.shape[adjoint]
+        y = empty(contiguous((*batch, height, x.shape[-1]), x.dtype, CPU))
+        reads = [spread(values, batch, 1), spread(x, batch)]
+        steps = values.stride()[-1], *x.stride()[-2:]
+        self._run(_loops.multiply, adjoint, reads, y, *steps, height, int(adjoint))
+        return record(
+            _MATMUL,
+            y,
+            (values, self._values_gradient, x, adjoint, values._layout.shape),
+            (x, self._operand_gradient, values, not adjoint, x._layout.shape),
+        )
+
+    def _values_gradient(self, grad: Tensor, x: Tensor, adjoint: bool, shape: Shape) -> Tensor:
+        return sum_to(self._entries(x, grad) if adjoint else self._entries(grad, x), shape)
+
+    def _operand_gradient(
+        self, grad: Tensor, values: Tensor, adjoint: bool, shape: Shape
+    ) -> Tensor:
+        return sum_to(self._product(values, adjoint, grad), shape)
+
+    def _entries(self, left: Tensor, right: Tensor) -> Tensor:
+        """The pattern's entries of `left @ right.mH`."""
+        batch = broadcast_shape([left.shape[:-2], right.shape[:-2]])
+        out = empty(contiguous((*batch, self.nnz), left.dtype, CPU))
+        reads = [spread(left, batch), spread(right, batch)]
+        self._run(_loops.pick, False, reads, out, *left.stride()[-2:], *right.stride()[-2:])
+        return record(
+            _MATMUL,
+            out,
+            (left, self._factor_gradient, right, False, left._layout.shape),
+            (right, self._factor_gradient, left, True, right._layout.shape),
+        )
+
+    def _factor_gradient(self, grad: Tensor, other: Tensor, adjoint: bool, shape: Shape) -> Tensor:
+        return sum_to(self._product(grad, adjoint, other), shape)
+
+    def _factors(self, values: NDArray[Any]) -> Any:
+        from scipy.sparse import csc_array
+        from scipy.sparse.linalg import splu
+
+        last = self._last
+        if last is None or last[0].dtype != values.dtype or not np.array_equal(last[0], values):
+            if not np.isfinite(values).all():
+                raise LinAlgError(f"{_SOLVE.op}: The matrix contained non-finite values.")
+            places = tuple(x.astype(np.intc) for x in self._places)
+            try:
+                factors = splu(csc_array((values, places), self.shape))
+            except RuntimeError as error:
+                raise LinAlgError(f"{_SOLVE.op}: The matrix is singular ({error}).") from None
+            last = self._last = values.copy(), factors
+        return last[1]
+
+    def _solution(self, b: Tensor, adjoint: bool, values: Tensor) -> Tensor:
+        batch = broadcast_shape([values.shape[:-1], b.shape[:-2]])
+        x = empty(contiguous((*batch, *b.shape[-2:]), b.dtype, CPU))
+
+        def solve(values: NDArray[Any], b: NDArray[Any], x: NDArray[Any]) -> None:
+            if x.size:
+                x[...] = self._factors(values).solve(b, "H" if adjoint else "N")
+
+        for_each(solve, batch, [spread(values, batch, 1), spread(b, batch)], [x])
+        return x
