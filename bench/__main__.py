@@ -17,7 +17,17 @@ import nbgrad
 
 from . import report
 
-GROUPS = ("small", "elementwise", "layouts", "mutation", "custom", "kernels", "layers", "startup")
+GROUPS = (
+    "small",
+    "elementwise",
+    "layouts",
+    "mutation",
+    "custom",
+    "kernels",
+    "layers",
+    "linear_algebra",
+    "startup",
+)
 
 
 def describe_machine(threads: int) -> str:
