@@ -11,6 +11,8 @@ from nbgrad._ops.linalg.factorisations import Cholesky
 from nbgrad._ops.linalg.factorisations import PLU
 from nbgrad._ops.linalg.factorisations import PackedLU
 from nbgrad._ops.linalg.factorisations import QR
+from nbgrad._ops.linalg.indefinite import CheckedLDL
+from nbgrad._ops.linalg.indefinite import LDL
 from nbgrad._ops.linalg.least_squares import LeastSquares
 from nbgrad._ops.linalg.least_squares import Tolerance
 from nbgrad._ops.linalg.matrices import Out
@@ -57,6 +59,12 @@ def inv(A: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the inverse of each matrix, or raise `LinAlgError` if one is singular."""
 def inv_ex(A: Tensor, *, check_errors: bool = False, out: Out = None) -> Inverse:
     """`inv`, with a nonzero `info` for each singular matrix in place of an error."""
+def ldl_factor(A: Tensor, *, hermitian: bool = False, out: Out = None) -> LDL:
+    """Return the factors of the lower triangle's matrix, as LAPACK's `sytrf` packs them."""
+def ldl_factor_ex(A: Tensor, *, hermitian: bool = False, check_errors: bool = False, out: Out = None) -> CheckedLDL:
+    """`ldl_factor`, with a nonzero `info` for each singular matrix in place of an error."""
+def ldl_solve(LD: Tensor, pivots: Tensor, B: Tensor, *, hermitian: bool = False, out: Tensor | None = None) -> Tensor:
+    """`solve`, for the matrix that `ldl_factor` gave these factors of."""
 def lstsq(A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | None = None, out: Out = None) -> LeastSquares:
     """Return the shortest `X` that minimises the norm of `A @ X - B`.
 
