@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all test-gpu bench stubs
+.PHONY: demo test test-all test-gpu bench stubs coverage
 
 demo: .venv/has-demo
 	$(BIN)/python examples/digits.py
@@ -26,6 +26,9 @@ bench: .venv/has-bench
 
 stubs: .venv/has-test
 	$(BIN)/python tools/write_stubs.py
+
+coverage: .venv/has-bench
+	$(BIN)/python tools/write_coverage.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

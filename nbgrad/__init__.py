@@ -8,6 +8,7 @@ from ._core import dtypes as _dtypes
 from ._core.devices import device, get_default_device, set_default_device
 from ._core.dtypes import can_cast, dtype, get_default_dtype, promote_types, set_default_dtype
 from ._core.layout import Size
+from ._core.lookup import explain_missing as _explain_missing
 from ._core.lookup import serve as _serve
 from ._core.lookup import submodules as _submodules
 from ._graph.tensor import Tensor
@@ -40,5 +41,6 @@ globals().update(
 )
 globals().update(_NAMESPACES["function"])
 
+_explain_missing(Tensor)
 _serve(__name__)
 __all__ = sorted(name for name in {*globals(), *_submodules(__name__)} if not name.startswith("_"))

@@ -220,6 +220,22 @@ def test_map_location(monkeypatch):
         loaded(legacy, map_locaton="cpu")
 
 
+def test_tensors_return_to_the_gpu():
+    code = """
+import io, sys, nbgrad
+x, file = nbgrad.tensor([[1.0, 2], [3, 4]], device="cuda"), io.BytesIO()
+nbgrad.save([x.t(), x[1], x.cpu()], file)
+for choice, on_gpu in (None, [1, 1, 0]), ("cpu", [0, 0, 0]), (lambda s, _: s.cuda(0), [1, 1, 1]):
+    found = nbgrad.load(io.BytesIO(file.getvalue()), choice)
+    assert [each.is_cuda for each in found] == on_gpu
+    assert [each.tolist() for each in found] == [[[1, 3], [2, 4]], [3, 4], [[1, 2], [3, 4]]]
+row = nbgrad.load(sys.argv[1], "cuda")["views"][2]
+assert row.is_cuda and row.tolist() == [4, 5, 6, 7]
+"""
+    command = [sys.executable, "-c", code, FOLDER / "pytorch_zip.pt"]
+    subprocess.run(command, check=True, env=os.environ | {"NUMBA_ENABLE_CUDASIM": "1"})
+
+
 def test_a_flat_state_dict_opens_with_safetensors_alone():
     reader = pytest.importorskip("safetensors.numpy")
     x, y = grid(), grid()

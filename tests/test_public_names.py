@@ -15,6 +15,7 @@ MODULES = ["", ".autograd", ".nn", ".nn.functional", ".nn.init", ".optim", ".spe
 MODULES += [".autograd.forward_ad", ".autograd.function", ".autograd.functional", ".autograd.graph"]
 MODULES += [".cuda", ".func", ".nn.utils", ".solvers", ".testing", ".utils.checkpoint"]
 MODULES += [".optim.lr_scheduler", ".utils.data"]
+MODULES += [".backends.cudnn", ".backends.mps", ".random", ".serialization", ".utils.dlpack"]
 ALIASES = {
     "float": "float32",
     "double": "float64",

@@ -16,8 +16,6 @@ from .basic import cast_to, from_host, require_cpu
 from .fills import assign
 from .publish import enter, function, method, public, publish
 
-_settings: dict[str, Any] = {"deterministic": False, "precision": "highest"}
-
 
 def _never(self: Tensor) -> bool:
     """False: every tensor is dense, and on the CPU or a CUDA device."""
@@ -74,32 +72,6 @@ def apply_(self: Tensor, callable: Callable[[Any], Any]) -> Tensor:
         raise RuntimeError("apply_() has no gradient: call it on .detach()")
     values = np.array([callable(x) for x in read(self).ravel().tolist()], self.dtype.numpy)
     return assign(self, from_host(values.reshape(self.shape)), "apply_")
-
-
-@function
-def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
-    """Only remember the wish. The CPU always repeats its results; CUDA's indexed sums may not."""
-    _settings["deterministic"] = bool(mode)
-
-
-@function
-def are_deterministic_algorithms_enabled() -> bool:
-    """Return what `use_deterministic_algorithms` was last given."""
-    return bool(_settings["deterministic"])
-
-
-@function
-def set_float32_matmul_precision(precision: str) -> None:
-    """Only remember "highest", "high" or "medium": products always have full precision."""
-    if precision not in ("highest", "high", "medium"):
-        raise ValueError(f'precision must be "highest", "high" or "medium", not {precision!r}')
-    _settings["precision"] = precision
-
-
-@function
-def get_float32_matmul_precision() -> str:
-    """Return what `set_float32_matmul_precision` was last given."""
-    return str(_settings["precision"])
 
 
 @function

@@ -7,6 +7,7 @@ from .._core.errors import (
     InplaceError,
     RefusedWriteError,
 )
+from .._core.lookup import serve as _serve
 from .._engine.entry import backward, grad
 from . import forward_ad, functional, graph
 from .anomaly_mode import detect_anomaly, set_detect_anomaly
@@ -38,3 +39,4 @@ __all__ = [
     "set_detect_anomaly",
     "set_grad_enabled",
 ]
+_serve(__name__)

@@ -12,6 +12,7 @@ from __future__ import annotations
 import contextlib
 from typing import NamedTuple
 
+from .._core.lookup import serve as _serve
 from .._core.state import local
 from .._engine.forward.buffers import give, suspended
 from .._engine.forward.level import Level
@@ -27,6 +28,7 @@ __all__ = [
     "make_dual",
     "unpack_dual",
 ]
+_serve(__name__)
 
 
 class UnpackedDualTensor(NamedTuple):

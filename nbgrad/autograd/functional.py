@@ -10,11 +10,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from .._core.lookup import serve as _serve
 from .._graph.tensor import Tensor
 from ._tape import Found, Tape, block, check_differentiable, constant, or_zeros
 from .grad_mode import set_grad_enabled
 
 __all__ = ["hessian", "hvp", "jacobian", "jvp", "vhp", "vjp"]
+_serve(__name__)
 
 Tensors = Tensor | tuple[Tensor, ...]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from .._core.lookup import serve as _serve
 from .._core.state import PRESERVE, checked_mode
 from .._graph import gate
 from .._graph.nodes import Node
@@ -20,6 +21,7 @@ __all__ = [
     "increment_version",
     "inplace_mode",
 ]
+_serve(__name__)
 
 
 class inplace_mode(_Switch):

@@ -7,17 +7,33 @@ from typing import Any
 from .._backend import backend_for
 from .._core.devices import CUDA, cuda_device
 from .._core.errors import OutOfMemoryError
+from .._core.lookup import serve as _serve
+from .random import (
+    get_rng_state,
+    get_rng_state_all,
+    manual_seed,
+    manual_seed_all,
+    set_rng_state,
+    set_rng_state_all,
+)
 
 __all__ = [
     "OutOfMemoryError",
     "current_device",
     "device_count",
     "empty_cache",
+    "get_rng_state",
+    "get_rng_state_all",
     "is_available",
+    "manual_seed",
+    "manual_seed_all",
     "memory_allocated",
     "memory_reserved",
+    "set_rng_state",
+    "set_rng_state_all",
     "synchronize",
 ]
+_serve(__name__)
 
 
 def is_available() -> bool:

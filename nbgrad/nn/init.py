@@ -12,6 +12,7 @@ from .._backend.launch import read
 from .._core import dtypes
 from .._core.devices import CPU
 from .._core.layout import contiguous
+from .._core.lookup import serve as _serve
 from .._graph.tensor import Tensor, empty
 from .._ops.basic import from_host
 from ..autograd.grad_mode import no_grad
@@ -33,6 +34,7 @@ __all__ = [
     "xavier_uniform_",
     "zeros_",
 ]
+_serve(__name__)
 
 _GAINS: dict[str, float] = {"linear": 1, "sigmoid": 1, "tanh": 5 / 3, "selu": 3 / 4}
 _GAINS |= {f"conv{kind}{n}d": 1 for kind in ("", "_transpose") for n in (1, 2, 3)}

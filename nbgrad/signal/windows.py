@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from .._core.lookup import serve as _serve
 from .._graph.tensor import Tensor
 from .._ops import tables
 
@@ -27,6 +28,7 @@ __all__ = [
     "kaiser",
     "nuttall",
 ]
+_serve(__name__)
 
 
 def _window(op: str, M: int, sym: bool, profile: tables.Profile, options: dict[str, Any]) -> Tensor:

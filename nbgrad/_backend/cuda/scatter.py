@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 
-from ..._core import dtypes
+from ..._core import determinism, dtypes
 from ..._core.devices import CUDA
 from ..._core.layout import Layout, contiguous
 from ..._scalar.expr import constant
@@ -122,6 +122,8 @@ def plan_move(kind: str, region: Layout, index: Layout | None, dense: Layout) ->
         return do_nothing
     nest = plans.make_nest(region.shape, steps, list(reversed(range(region.ndim))))
     count = index.numel if index else 0
+    if kind == "scatter_add" and count > 1 and region.dtype.differentiable:
+        determinism.alert("Adding at indices on the GPU")
     contested = kind == "scatter" and count > 1 and dense.numel > 1
     wide = nest.reach >= plans.NARROW_LIMIT
     source = _move_source(kind, region.dtype, index is not None, contested, len(nest.sizes), wide)

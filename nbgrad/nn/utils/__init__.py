@@ -1,5 +1,6 @@
 """Clipping gradients, packing sequences, and computing a module's weights from other tensors."""
 
+from ..._core.lookup import serve as _serve
 from . import parametrizations, parametrize, rnn
 from .clip_grad import clip_grad_norm_, clip_grad_value_, clip_grads_with_norm_, get_total_norm
 from .convert_parameters import parameters_to_vector, vector_to_parameters
@@ -21,3 +22,4 @@ __all__ = [
     "vector_to_parameters",
     "weight_norm",
 ]
+_serve(__name__)

@@ -1,5 +1,6 @@
 """Schedules for an optimizer's learning rates. Call a scheduler's `step` after the optimizer's."""
 
+from ..._core.lookup import serve as _serve
 from ._base import LRScheduler
 from ._combined import ChainedScheduler, SequentialLR
 from ._cycles import CosineAnnealingLR, CosineAnnealingWarmRestarts, CyclicLR, OneCycleLR
@@ -35,3 +36,4 @@ __all__ = [
     "SequentialLR",
     "StepLR",
 ]
+_serve(__name__)

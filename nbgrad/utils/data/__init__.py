@@ -1,5 +1,6 @@
 """Datasets, the orders in which to visit them, and loaders that make batches."""
 
+from ..._core.lookup import serve as _serve
 from . import distributed
 from ._collate import default_collate, default_convert
 from ._workers import get_worker_info
@@ -46,3 +47,4 @@ __all__ = [
     "get_worker_info",
     "random_split",
 ]
+_serve(__name__)
