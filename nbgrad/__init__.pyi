@@ -131,7 +131,7 @@ def arctanh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 def arctanh_(self: Tensor) -> Tensor:
     """`atanh`, in place. The inverse hyperbolic tangent."""
 def are_deterministic_algorithms_enabled() -> _bool:
-    """Return what `use_deterministic_algorithms` was last given."""
+    """Return the `mode` last given to `use_deterministic_algorithms`."""
 def argmax(input: Tensor, dim: _int | None = None, keepdim: _bool = False, *, out: Tensor | None = None) -> Tensor:
     """Return the index of the first largest element along `dim`, or in the flattened tensor."""
 def argmin(input: Tensor, dim: _int | None = None, keepdim: _bool = False, *, out: Tensor | None = None) -> Tensor:
@@ -175,6 +175,7 @@ def atleast_3d(*tensors: Any) -> Any:
 from nbgrad import autograd as autograd
 def avg_pool1d(input: Tensor, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, ceil_mode: _bool = False, count_include_pad: _bool = True, divisor_override: _int | None = None) -> Tensor:
     """Take the mean of each window. `stride` defaults to the window's size."""
+from nbgrad import backends as backends
 def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
     """`addmm`, for each pair of matrices in two batches."""
 def bartlett_window(window_length: _int, periodic: _bool = True, **options: Any) -> Tensor:
@@ -548,7 +549,9 @@ def get_default_dtype() -> _dtype:
 def get_device(input: Tensor) -> _int:
     """Return the number of the tensor's GPU, or -1 on the CPU."""
 def get_float32_matmul_precision() -> str:
-    """Return what `set_float32_matmul_precision` was last given."""
+    """Return what was last given to `set_float32_matmul_precision`."""
+def get_num_interop_threads() -> _int:
+    """Return 1: ops run one after another, each on up to `get_num_threads()` threads."""
 def get_num_threads() -> _int:
     """Return how many threads an op on a large tensor uses."""
 def get_rng_state() -> Tensor:
@@ -630,6 +633,8 @@ def is_complex(input: Tensor) -> _bool:
     """Return whether the dtype is complex."""
 def is_conj(input: Tensor) -> _bool:
     """Return False: conjugation and negation are never left pending."""
+def is_deterministic_algorithms_warn_only_enabled() -> _bool:
+    """Return the `warn_only` last given to `use_deterministic_algorithms`."""
 def is_floating_point(input: Tensor) -> _bool:
     """Return whether the dtype is float32 or float64."""
 def is_grad_enabled() -> _bool:
@@ -951,6 +956,7 @@ def randn(*size: Any, generator: _Generator | None = None, out: Tensor | None = 
     """Return normal values with mean 0 and variance 1."""
 def randn_like(input: Tensor, *, generator: _Generator | None = None, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
     """`randn`, with the shape, dtype and order in memory of `input`."""
+from nbgrad import random as random
 def randperm(n: _int, *, generator: _Generator | None = None, out: Tensor | None = None, dtype: Any = None, device: Any = None, requires_grad: _bool = False, **options: Any) -> Tensor:
     """Return the integers from 0 to `n - 1` in a random order."""
 def ravel(input: Tensor) -> Tensor:
@@ -1044,10 +1050,12 @@ def set_default_dtype(d: _dtype | type) -> None:
 def set_default_tensor_type(t: Any) -> None:
     """`set_default_dtype`, given `FloatTensor` or `DoubleTensor`, or the name of one."""
 def set_float32_matmul_precision(precision: str) -> None:
-    """Only remember "highest", "high" or "medium": products always have full precision."""
+    """Record the least precision that will do. nbgrad always gives the "highest"."""
 def set_flush_denormal(mode: _bool) -> _bool:
     """Return False, which says that subnormal numbers cannot be flushed to zero."""
 from nbgrad.autograd.grad_mode import set_grad_enabled as set_grad_enabled
+def set_num_interop_threads(count: _int) -> None:
+    """Allow up to `count` ops at once. nbgrad runs one at a time."""
 def set_num_threads(count: _int) -> None:
     """Use `count` threads for large tensors, in nbgrad's kernels and in NumPy's BLAS."""
 def set_printoptions(precision: _int | None = None, threshold: _float | None = None, edgeitems: _int | None = None, linewidth: _int | None = None, profile: str | None = None, sci_mode: _bool | None = None) -> None:
@@ -1221,7 +1229,10 @@ def unsqueeze(input: Tensor, dim: _int) -> Tensor:
 def unsqueeze_copy(input: Tensor, dim: _int) -> Tensor:
     """`unsqueeze`, but it returns contiguous copies."""
 def use_deterministic_algorithms(mode: _bool, *, warn_only: _bool = False) -> None:
-    """Only remember the wish. The CPU always repeats its results; CUDA's indexed sums may not."""
+    """Refuse, or warn of, the ops whose rounding can vary from run to run.
+
+    Only adding at indices on the GPU can: `scatter_add`, `index_add` and the gradient of indexing.
+    """
 from nbgrad import utils as utils
 def vander(x: Tensor, N: _int | None = None, increasing: _bool = False) -> Tensor:
     """Return a column for each power of a vector, from `N - 1` down to 0."""
@@ -1231,6 +1242,7 @@ def var_mean(input: Tensor, dim: Dims = None, unbiased: _bool | None = None, kee
     """Return `var` and `mean`."""
 def vdot(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the inner product of two vectors, the first of them conjugated."""
+from nbgrad import version as version
 def view_as_complex(input: Tensor) -> Tensor:
     """Return a view of a last dimension of two real elements as complex ones."""
 def view_as_real(input: Tensor) -> Tensor:
