@@ -14,7 +14,7 @@ import nbgrad
 MODULES = ["", ".autograd", ".nn", ".nn.functional", ".nn.init", ".optim", ".special"]
 MODULES += [".autograd.forward_ad", ".autograd.function", ".autograd.functional", ".autograd.graph"]
 MODULES += [".cuda", ".func", ".nn.utils", ".solvers", ".testing", ".utils.checkpoint"]
-MODULES += [".optim.lr_scheduler", ".utils.data"]
+MODULES += [".optim.lr_scheduler", ".utils.data", ".distributions"]
 MODULES += [".backends.cudnn", ".backends.mps", ".random", ".serialization", ".utils.dlpack"]
 ALIASES = {
     "float": "float32",

@@ -1,0 +1,233 @@
+"""Kullback-Leibler divergences that have a closed form."""
+
+from __future__ import annotations
+
+import functools
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import nbgrad as nb
+from nbgrad import Tensor
+from nbgrad.nn.functional import logsigmoid
+
+from ._categorical import Categorical, OneHotCategorical
+from ._combined import Independent, TransformedDistribution
+from ._counts import Bernoulli, Binomial, Geometric, Poisson
+from ._derived import Pareto
+from ._gamma import Beta, Dirichlet, Exponential, Gamma
+from ._location_scale import (
+    EULER,
+    LOG_SQRT_TAU,
+    Cauchy,
+    Gumbel,
+    HalfNormal,
+    Laplace,
+    Normal,
+    Uniform,
+)
+from ._multivariate import Gaussian, whitened
+from .distribution import Distribution
+from .utils import _sum_rightmost
+
+__all__ = ["kl_divergence", "register_kl"]
+
+Rule = Callable[[Any, Any], Tensor]
+_KL_REGISTRY: dict[tuple[type, type], Rule] = {}
+
+
+def register_kl(type_p: type, type_q: type) -> Callable[[Rule], Rule]:
+    """Decorate a function of `(p, q)` that `kl_divergence` is to use for these classes."""
+    for kind in (type_p, type_q):
+        if not (isinstance(kind, type) and issubclass(kind, Distribution)):
+            raise TypeError(f"Expected a subclass of Distribution, but got {kind}")
+
+    def decorate(rule: Rule) -> Rule:
+        _KL_REGISTRY[type_p, type_q] = rule
+        _rule_for.cache_clear()
+        return rule
+
+    return decorate
+
+
+@functools.lru_cache(256)
+def _rule_for(p: type, q: type) -> Rule:
+    """The most specific rule, by the first class and then by the second."""
+    fits = [(a, b) for a in p.__mro__ for b in q.__mro__ if (a, b) in _KL_REGISTRY]
+    if not fits:
+        raise NotImplementedError(f"No KL(p || q) is known for {p.__name__} and {q.__name__}")
+    other = min(fits, key=lambda pair: q.__mro__.index(pair[1]))
+    if _KL_REGISTRY[other] is not _KL_REGISTRY[fits[0]]:
+        pair = f"{fits[0][0].__name__}, {other[1].__name__}"
+        warnings.warn(f"Two rules fit equally: call register_kl({pair})", RuntimeWarning, 3)
+    return _KL_REGISTRY[fits[0]]
+
+
+def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
+    """Return the mean of `p.log_prob(x) - q.log_prob(x)` over `p`, for each pair in the batch."""
+    return _rule_for(type(p), type(q))(p, q)
+
+
+def _within(*kinds: type) -> Callable[[Rule], Rule]:
+    """Register a rule for each class against itself."""
+    return _for([(kind, kind) for kind in kinds])
+
+
+def _against(q: type, *kinds: type) -> Callable[[Rule], Rule]:
+    return _for([(kind, q) for kind in kinds])
+
+
+def _for(pairs: list[tuple[type, type]]) -> Callable[[Rule], Rule]:
+    return lambda rule: [register_kl(*pair)(rule) for pair in pairs][0]
+
+
+def _same_events(p: Distribution, q: Distribution, error: type[Exception]) -> None:
+    if p.event_shape != q.event_shape:
+        raise error(f"the event shapes {p.event_shape} and {q.event_shape} differ")
+
+
+@_within(Normal, HalfNormal)
+def _normal(p: Any, q: Any) -> Tensor:
+    ratio = p.scale / q.scale
+    spread = ratio.square() - 1
+    if isinstance(p, Normal):
+        spread = spread + ((p.loc - q.loc) / q.scale).square()
+    return 0.5 * spread - ratio.log()
+
+
+@_within(Laplace)
+def _laplace(p: Laplace, q: Laplace) -> Tensor:
+    ratio, gap = p.scale / q.scale, p.loc - q.loc
+    gap = nb.where(gap < 0, -gap, gap)  # `abs` would lose the curvature at zero
+    return gap / q.scale + ratio * (-gap / p.scale).exp() - ratio.log() - 1
+
+
+@_within(Cauchy)
+def _cauchy(p: Cauchy, q: Cauchy) -> Tensor:
+    gaps = (p.scale - q.scale).square() + (p.loc - q.loc).square()
+    return (gaps / (4 * p.scale * q.scale)).log1p()
+
+
+@_within(Gumbel)
+def _gumbel(p: Gumbel, q: Gumbel) -> Tensor:
+    ratio, gap = p.scale / q.scale, (p.loc - q.loc) / q.scale
+    return gap - ratio.log() + EULER * (ratio - 1) + ((ratio + 1).lgamma() - gap).expm1()
+
+
+@_within(Uniform)
+def _uniform(p: Uniform, q: Uniform) -> Tensor:
+    return (q.entropy() - p.entropy()).masked_fill((q.low > p.low) | (q.high < p.high), math.inf)
+
+
+@_within(Pareto)
+def _pareto(p: Pareto, q: Pareto) -> Tensor:
+    ratio = q.alpha / p.alpha
+    finite = q.alpha * (p.scale / q.scale).log() - ratio.log() + ratio - 1
+    return finite.masked_fill(p.scale < q.scale, math.inf)
+
+
+@_within(Dirichlet)
+def _dirichlet(p: Dirichlet, q: Dirichlet) -> Tensor:
+    excess = ((p.concentration - q.concentration) * p._mean_log()).sum(-1)
+    return excess + q._log_normaliser() - p._log_normaliser()
+
+
+@_within(Beta)
+def _beta(p: Beta, q: Beta) -> Tensor:
+    return _dirichlet(p._dirichlet, q._dirichlet)
+
+
+@_against(Exponential, Exponential, Gamma, Beta)
+def _to_exponential(p: Distribution, q: Exponential) -> Tensor:
+    return q.rate * p.mean - q.rate.log() - p.entropy()
+
+
+@_against(Gamma, Exponential, Gamma, Beta)
+def _to_gamma(p: Any, q: Gamma) -> Tensor:
+    if isinstance(p, Beta):
+        mean_log = p._dirichlet._mean_log()[..., 0]
+    else:
+        mean_log = (p.concentration.digamma() if isinstance(p, Gamma) else -EULER) - p.rate.log()
+    return q.rate * p.mean - (q.concentration - 1) * mean_log - q._log_factor() - p.entropy()
+
+
+@_against(Normal, Beta, Exponential, Gamma, Gumbel, Laplace, Pareto, Uniform)
+def _to_normal(p: Distribution, q: Normal) -> Tensor:
+    spread = (p.variance + (p.mean - q.loc).square()) / q.variance
+    return 0.5 * spread + q.scale.log() + LOG_SQRT_TAU - p.entropy()
+
+
+@register_kl(Normal, Laplace)
+def _normal_to_laplace(p: Normal, q: Laplace) -> Tensor:
+    z = (p.loc - q.loc) / (p.scale * math.sqrt(2))
+    distance = p.scale * math.sqrt(2) * ((-z * z).exp() / math.sqrt(math.pi) + z * z.erf())
+    return distance / q.scale + (2 * q.scale).log() - p.entropy()
+
+
+@_for([(p, Uniform) for p in (Normal, Laplace, Gumbel, Exponential, Gamma, Pareto)])
+@_for([(p, q) for p in (Normal, Laplace, Gumbel) for q in (Beta, Exponential, Gamma, Pareto)])
+@_for([(p, q) for p in (Exponential, Gamma) for q in (Beta, Pareto)])
+def _beyond_the_support(p: Distribution, q: Distribution) -> Tensor:
+    return p.mean.new_full(nb.broadcast_shapes(p.batch_shape, q.batch_shape), math.inf)
+
+
+def _outcome(p: Tensor, log_p: Tensor, q: Tensor, log_q: Tensor) -> Tensor:
+    """One outcome's part of the divergence, from its chances and their logarithms."""
+    never = (p == 0) | (q == 0)
+    return (p * (log_p - log_q).masked_fill(never, 0)).masked_fill(never & (p != 0), math.inf)
+
+
+@_within(Categorical, OneHotCategorical)
+def _categorical(p: Any, q: Any) -> Tensor:
+    return _outcome(p.probs, p.logits, q.probs, q.logits).sum(-1)
+
+
+@_within(Bernoulli)
+def _bernoulli(p: Any, q: Any) -> Tensor:
+    wins = _outcome(p.probs, logsigmoid(p.logits), q.probs, logsigmoid(q.logits))
+    return wins + _outcome(p._misses(), logsigmoid(-p.logits), q._misses(), logsigmoid(-q.logits))
+
+
+@_within(Geometric)
+def _geometric(p: Geometric, q: Geometric) -> Tensor:
+    return _bernoulli(p, q) / p.probs
+
+
+@_within(Binomial)
+def _binomial(p: Binomial, q: Binomial) -> Tensor:
+    if (p.total_count < q.total_count).any():
+        raise NotImplementedError("KL(p || q) has no closed form where q has more trials than p")
+    return (p.total_count * _bernoulli(p, q)).masked_fill(p.total_count > q.total_count, math.inf)
+
+
+@_within(Poisson)
+def _poisson(p: Poisson, q: Poisson) -> Tensor:
+    return p.rate.xlogy(p.rate) - p.rate.xlogy(q.rate) - p.rate + q.rate
+
+
+@register_kl(Bernoulli, Poisson)
+def _bernoulli_to_poisson(p: Bernoulli, q: Poisson) -> Tensor:
+    return q.rate - p.probs.xlogy(q.rate) - p.entropy()
+
+
+@_within(Gaussian)
+def _gaussian(p: Gaussian, q: Gaussian) -> Tensor:
+    _same_events(p, q, ValueError)
+    spread = whitened(q._factor, p._factor).square().sum((-2, -1)) + q._distance(p.loc - q.loc)
+    return 0.5 * (spread - p.event_shape[0]) + q._half_log_det() - p._half_log_det()
+
+
+@_within(Independent)
+def _independent(p: Independent, q: Independent) -> Tensor:
+    if p.reinterpreted_batch_ndims != q.reinterpreted_batch_ndims:
+        raise NotImplementedError("KL(p || q) needs equal numbers of independent dimensions")
+    return _sum_rightmost(kl_divergence(p.base_dist, q.base_dist), p.reinterpreted_batch_ndims)
+
+
+@_within(TransformedDistribution)
+def _transformed(p: TransformedDistribution, q: TransformedDistribution) -> Tensor:
+    _same_events(p, q, NotImplementedError)
+    if p.transforms != q.transforms:
+        raise NotImplementedError("KL(p || q) of transformed distributions needs equal transforms")
+    return kl_divergence(p.base_dist, q.base_dist)
