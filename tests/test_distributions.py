@@ -59,7 +59,7 @@ CASES = [
     ("OneHotCategorical", {"logits": [LOC, OTHER]}, None),
     ("Multinomial", {"total_count": 7, "probs": [POSITIVE, OTHER]}, None),
     ("RelaxedBernoulli", {"temperature": [0.8], "probs": CHANCE}, None),
-    ("RelaxedOneHotCategorical", {"temperature": [0.8], "logits": LOC}, None),
+    ("RelaxedOneHotCategorical", {"temperature": [0.8], "logits": [LOC]}, None),
     ("Dirichlet", {"concentration": [POSITIVE, OTHER]}, None),
     ("LogisticNormal", {"loc": LOC, "scale": CHANCE}, None),
     ("MultivariateNormal", {"loc": [LOC, OTHER], "covariance_matrix": COVARIANCE}, None),

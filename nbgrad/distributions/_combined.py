@@ -150,7 +150,8 @@ class TransformedDistribution(Distribution):
         transforms: Transform | Sequence[Transform],
         validate_args: bool | None = None,
     ) -> None:
-        self.transforms = list(transforms) if isinstance(transforms, list | tuple) else [transforms]
+        steps: Any = list(transforms) if isinstance(transforms, list | tuple) else [transforms]
+        self.transforms: list[Transform] = steps
         if not all(isinstance(each, Transform) for each in self.transforms):
             raise ValueError("transforms must be a Transform or a list of Transforms")
         base, whole = base_distribution, ComposeTransform(self.transforms)

@@ -31,7 +31,7 @@ class _Dependent(Constraint):
         self.is_discrete, self.event_dim = is_discrete, event_dim
 
     def __call__(self, **known: Any) -> _Dependent:
-        return _Dependent(**{"is_discrete": self.is_discrete, "event_dim": self.event_dim} | known)
+        return _Dependent(**vars(self) | known)
 
     def check(self, value: Tensor) -> Tensor:
         raise ValueError("a dependent constraint cannot be checked without its distribution")

@@ -16,12 +16,13 @@ from ._categorical import Categorical, OneHotCategorical
 from ._combined import Independent, TransformedDistribution
 from ._counts import Bernoulli, Binomial, Geometric, Poisson
 from ._derived import Pareto
-from ._gamma import Beta, Dirichlet, Exponential, Gamma
+from ._gamma import Beta, Dirichlet, Exponential, Gamma, InverseGamma
 from ._location_scale import (
     EULER,
     LOG_SQRT_TAU,
     Cauchy,
     Gumbel,
+    HalfCauchy,
     HalfNormal,
     Laplace,
     Normal,
@@ -66,7 +67,8 @@ def _rule_for(p: type, q: type) -> Rule:
 
 def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
     """Return the mean of `p.log_prob(x) - q.log_prob(x)` over `p`, for each pair in the batch."""
-    return _rule_for(type(p), type(q))(p, q)
+    kinds: Any = type(p), type(q)
+    return _rule_for(*kinds)(p, q)
 
 
 def _within(*kinds: type) -> Callable[[Rule], Rule]:
@@ -87,13 +89,20 @@ def _same_events(p: Distribution, q: Distribution, error: type[Exception]) -> No
         raise error(f"the event shapes {p.event_shape} and {q.event_shape} differ")
 
 
-@_within(Normal, HalfNormal)
-def _normal(p: Any, q: Any) -> Tensor:
-    ratio = p.scale / q.scale
-    spread = ratio.square() - 1
-    if isinstance(p, Normal):
-        spread = spread + ((p.loc - q.loc) / q.scale).square()
-    return 0.5 * spread - ratio.log()
+@_within(Normal)
+def _normal(p: Normal, q: Normal) -> Tensor:
+    ratio, gap = p.scale / q.scale, (p.loc - q.loc) / q.scale
+    return 0.5 * (ratio.square() + gap.square() - 1) - ratio.log()
+
+
+@_within(HalfNormal, HalfCauchy)
+def _folded(p: Any, q: Any) -> Tensor:
+    return kl_divergence(p.base_dist, q.base_dist)
+
+
+@_within(InverseGamma)
+def _inverse_gamma(p: InverseGamma, q: InverseGamma) -> Tensor:
+    return kl_divergence(*(Gamma(each.concentration, each.rate, False) for each in (p, q)))
 
 
 @_within(Laplace)
