@@ -133,6 +133,7 @@ def test_values_and_gradients_match_pytorch(name, given, law):
     )
     assert draws.shape == b.sample((2,)).shape and not draws.requires_grad
     values = np.array(draws.tolist())
+    tensor_names = [key for key, value in given.items() if isinstance(value, list)]
     quantities = {
         "log_prob": lambda d, lib: d.log_prob(lib.tensor(values)),
         "expanded": lambda d, lib: d.expand((2, *d.batch_shape)).log_prob(lib.tensor(values[0])),
@@ -154,8 +155,9 @@ def test_values_and_gradients_match_pytorch(name, given, law):
         close(actual, expected, rtol)
         if expected.requires_grad and expected.isfinite().all() and (ALL or label == "log_prob"):
             pairs = gradients(nbgrad, actual, a_inputs), gradients(torch, expected, b_inputs)
-            for pair in zip(*pairs, strict=True):
-                close(*pair, rtol, rtol)
+            for key, *pair in zip(tensor_names, *pairs, strict=True):
+                # PyTorch's `precision_matrix` has a gradient in the triangle that it does not read.
+                close(*(x.tril() if key == "scale_tril" else x for x in pair), rtol, rtol)
 
 
 @each(
@@ -333,6 +335,14 @@ def test_a_cached_inverse_is_dropped_after_a_write():
     y = transform(x)
     assert transform.inv(y) is x
     close(transform.inv(y.mul_(np.e)), np.array(LOC) + 1)
+
+
+def test_a_cache_filled_without_gradients_loses_none():
+    shift = tensor(LOC, True)
+    steps = ours.AffineTransform(shift, 1.0, cache_size=1)
+    law = ours.TransformedDistribution(ours.Normal(tensor([0, 0, 0]), 1.0), steps)
+    law.log_prob(draw := law.sample()).sum().backward()
+    close(shift.grad, draw - shift)
 
 
 def test_a_mixture_of_independent_normals():

@@ -245,13 +245,13 @@ def log_gamma_slope(a: float, y: float) -> float:
         gap = x / a - 1.0
         return ((math.log1p(gap) / gap if gap != 0.0 else 1.0) + (2.0 + gap) / (12.0 * x)) / a
     shift = y - digamma(a)
-    if x < a + 1.0:
+    if x < a + 3.0 + 2.0 * math.sqrt(a):  # further out, the series cancels
         term, harmonic, total, count = 1.0 / a, 1.0 / a, 0.0, a
         while term * a > _NEGLIGIBLE:
             total += term * (harmonic - shift)
             count += 1.0
-            term *= x / count
-            harmonic += 1.0 / count
+            inverse = 1.0 / count
+            term, harmonic = term * (x * inverse), harmonic + inverse
         return total
     fraction, slope = 0.0, 0.0
     for k in range(int(100.0 + 10.0 * math.sqrt(a)), -1, -1):

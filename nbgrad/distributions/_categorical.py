@@ -52,15 +52,19 @@ class Choices(Distribution):
     def _indices(self, sample_shape: Shape) -> Tensor:
         probs, count = self.probs.detach(), Size(sample_shape).numel()
         shape = (*sample_shape, *self._batch_shape)
-        if probs.is_cpu and count and probs.numel():
+        if probs.is_cpu and count > 1 and probs.numel():
             chosen = nb.multinomial(probs.reshape(-1, self._num_events), count, True)
             return chosen.T.reshape(shape).contiguous()
+        if probs.numel() and not (probs.amin() >= 0):
+            raise RuntimeError("probability tensor contains either `inf`, `nan` or element < 0")
         return (probs / probs.new_empty(*shape, self._num_events).exponential_()).argmax(-1)
 
     def _log_chance(self, index: Tensor) -> Tensor:
-        shape = nb.broadcast_shapes(index.shape, self._batch_shape)
-        logits = self.logits.expand(*shape, self._num_events)
-        return logits.gather(-1, index.expand(shape).unsqueeze(-1)).squeeze(-1)
+        logits = self.logits
+        if index.shape != self._batch_shape:
+            shape = nb.broadcast_shapes(index.shape, self._batch_shape)
+            logits, index = logits.expand(*shape, self._num_events), index.expand(shape)
+        return logits.gather(-1, index.unsqueeze(-1)).squeeze(-1)
 
     def _choice_entropy(self) -> Tensor:
         return -(self.logits.clamp(min=nb.finfo(self.logits.dtype).min) * self.probs).sum(-1)

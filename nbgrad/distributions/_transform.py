@@ -24,12 +24,16 @@ class Transform:
     bijective = False
     domain: Any
     codomain: Any
-    _cached: tuple[Any, ...] = (None, None, None)
 
     def __init__(self, cache_size: int = 0) -> None:
-        if cache_size not in (0, 1):
+        super().__init__()  # a subclass may be a Module too
+        self._set_cache(cache_size)
+
+    def _set_cache(self, size: int) -> None:
+        if size not in (0, 1):
             raise ValueError("cache_size must be 0 or 1")
-        self._cache_size = cache_size
+        self._cache_size = size
+        self._cached: tuple[Any, ...] = (None, None, None)
 
     @property
     def event_dim(self) -> int:
@@ -53,17 +57,24 @@ class Transform:
         if cache_size == self._cache_size:
             return self
         new = object.__new__(type(self))
-        vars(new).update(vars(self), _cached=Transform._cached)
-        Transform.__init__(new, cache_size)
+        vars(new).update(vars(self))
+        new._set_cache(cache_size)
         return new
+
+    def _stamp(self, pair: list[Tensor]) -> list[Any]:
+        """What must not change, if a cached pair is to have the right values and gradients."""
+        values = [*pair, *(getattr(self, name) for name in self._fields or ())]
+        tensors = [each for each in values if isinstance(each, Tensor)]
+        learns = self._fields is None or any(each.requires_grad for each in tensors)
+        return [learns and nb.is_grad_enabled(), *((x._version, x.requires_grad) for x in tensors)]
 
     def _through_cache(self, side: int, function: Callable[[Tensor], Tensor], value: Any) -> Any:
         if not self._cache_size:
             return function(value)
-        *pair, versions = self._cached
-        if value is not pair[side] or versions != [each._version for each in pair]:
+        *pair, stamp = self._cached
+        if value is not pair[side] or stamp != self._stamp(pair):
             pair[side], pair[1 - side] = value, function(value)
-            self._cached = (*pair, [each._version for each in pair])
+            self._cached = (*pair, self._stamp(pair))
         return pair[1 - side]
 
     def __call__(self, x: Tensor) -> Tensor:

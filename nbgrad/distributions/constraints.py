@@ -155,7 +155,8 @@ class _IntegerInterval(_Interval):
     is_discrete = True
 
     def check(self, value: Tensor) -> Tensor:
-        return super().check(value) & (value % 1 == 0)
+        inside = super().check(value)
+        return inside & (value == value.floor()) if value.is_floating_point() else inside
 
 
 class _Simplex(Constraint):

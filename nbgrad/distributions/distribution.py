@@ -48,8 +48,8 @@ class Distribution:
         Distribution.__init__(self, tensors[0].shape, (), validate_args)
 
     def _require(self, what: str, value: Any, constraint: constraints.Constraint) -> None:
-        value = nb.as_tensor(value)
-        if not constraint.check(value.detach()).all():
+        value = value if isinstance(value, Tensor) else nb.as_tensor(value)
+        if not constraint.check(value).all():
             raise ValueError(
                 f"Expected {what} (of shape {tuple(value.shape)}) of the distribution {self!r} to "
                 f"satisfy the constraint {constraint!r}, but found invalid values:\n{value}"

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
 
-from .._backend.launch import untraceable
+import numpy as np
+
+from .._backend.launch import call, untraceable
 from .._graph.tensor import Tensor
 from .._ops.joining import cat
 from .._ops.views import view_as_real
@@ -34,6 +37,18 @@ def _largest(vector: Tensor) -> float:
 
 def _number(loss: Any) -> float:
     return float(loss.detach() if isinstance(loss, Tensor) else loss)
+
+
+def _two_loops(scale: float, weights: list[float], *vectors: Any) -> None:
+    """Nocedal's recursion, on the changes of gradient, the steps, and the vector to overwrite."""
+    count, vector, shares = len(weights), vectors[-1], []
+    history = list(zip(vectors[:count], vectors[count:-1], weights, strict=True))
+    for change, step, weight in reversed(history):
+        shares.append(float(step.dot(vector)) * weight)
+        vector -= shares[-1] * change
+    vector *= scale
+    for change, step, weight in history:
+        vector += (shares.pop() - float(change.dot(vector)) * weight) * step
 
 
 class LBFGS(Optimizer):
@@ -99,13 +114,13 @@ class LBFGS(Optimizer):
             for kept, new in zip(history, (change, step, 1 / curvature), strict=True):
                 kept[:] = [*kept, new][-memory:]
             state["H_diag"] = curvature / (_dot(change, change) or math.inf)
-        direction, shares = -grad, []
-        for change, step, weight in zip(changes[::-1], steps[::-1], weights[::-1], strict=True):
-            shares.append(_dot(step, direction) * float(weight))
-            direction.add_(change, alpha=-shares[-1])
-        direction.mul_(state["H_diag"])
-        for change, step, weight in zip(*history, strict=True):
-            direction.add_(step, alpha=shares.pop() - _dot(change, direction) * float(weight))
+        direction = -grad
+        multiply = functools.partial(_two_loops, float(state["H_diag"]), [*map(float, weights)])
+        if grad.is_cpu:  # NumPy takes less time to start each of these many small operations
+            with np.errstate(all="ignore"):
+                call(multiply, [*changes, *steps], [direction])
+        else:
+            multiply(*changes, *steps, direction)
         return direction
 
     @no_grad()

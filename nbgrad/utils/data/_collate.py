@@ -9,11 +9,16 @@ from typing import Any
 import numpy as np
 
 from ..._core import dtypes
+from ..._core.devices import CPU
+from ..._core.layout import contiguous
+from ..._graph.record import needs_grad
 from ..._graph.tensor import Tensor
-from ..._ops.basic import from_host
+from ..._ops.basic import from_host, hosted
 from ..._ops.construction import as_tensor
 from ..._ops.joining import stack
 from .dataset import Subset, TensorDataset
+
+_SMALL = 2**18  # bytes, below which NumPy's extra copy costs less than tensor indexing's set-up
 
 
 def _is_numeric(value: Any) -> bool:
@@ -76,9 +81,9 @@ def gatherer(dataset: Any) -> Callable[[np.ndarray], Any] | None:
     kind = type(dataset)
     methods = getattr(kind, "__getitem__", None), getattr(kind, "__getitems__", None)
     if methods == (Tensor.__getitem__, None):
-        return lambda rows: _rows([dataset], rows)[0]
+        return lambda rows: _rows(dataset, rows)
     if methods == (TensorDataset.__getitem__, None):
-        return lambda rows: _rows(dataset.tensors, rows)
+        return lambda rows: [_rows(each, rows) for each in dataset.tensors]
     inner = methods == (Subset.__getitem__, Subset.__getitems__) and gatherer(dataset.dataset)
     if not inner:
         return None
@@ -101,6 +106,9 @@ def as_rows(keys: Any) -> np.ndarray | None:
     return rows if rows is not None and rows.dtype.kind == "i" else None
 
 
-def _rows(tensors: Sequence[Tensor], rows: np.ndarray) -> list[Tensor]:
-    index = from_host(rows, dtypes.int64)
-    return [each[index].contiguous() for each in tensors]
+def _rows(tensor: Tensor, rows: np.ndarray) -> Tensor:
+    layout = tensor._layout
+    batch = contiguous((len(rows), *layout.shape[1:]), layout.dtype, layout.device)
+    if batch.nbytes < _SMALL and layout.device is CPU and not needs_grad(tensor):
+        return hosted("DataLoader", lambda values: values[rows], [tensor], batch)[0]
+    return tensor[from_host(rows, dtypes.int64)].contiguous()
