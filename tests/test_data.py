@@ -165,7 +165,7 @@ def test_streams_are_batched_in_each_worker():
     ]
 
 
-@pytest.mark.parametrize("context", [None, "spawn"])
+@pytest.mark.parametrize("context", [None] + ["spawn"] * (os.environ.get("NBGRAD_TEST_ALL") == "1"))
 def test_workers_give_the_same_batches(context):
     loader = data.DataLoader(Records(), 2, num_workers=2, multiprocessing_context=context)
     assert plain(list(loader)) == plain(list(data.DataLoader(Records(), 2)))

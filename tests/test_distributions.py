@@ -12,6 +12,7 @@ import nbgrad
 from nbgrad import distributions as ours
 
 ALL = os.environ.get("NBGRAD_TEST_ALL") == "1"
+slow = pytest.mark.skipif(not ALL, reason="it compiles many kernels: set NBGRAD_TEST_ALL=1")
 LOC, POSITIVE, OTHER, CHANCE = [-0.5, 1.0, 0.3], [0.6, 2.5, 5.5], [1.5, 0.7, 4.5], [0.2, 0.7, 0.1]
 FACTOR = [[1.0, 0, 0], [0.5, 2, 0], [-1, 0.3, 0.7]]
 COVARIANCE = (np.array(FACTOR) @ np.array(FACTOR).T).tolist()
@@ -71,10 +72,11 @@ CASES = [
         None,
     ),
 ]
-COMMON = {"Normal", "Gamma", "Categorical", "Bernoulli", "MultivariateNormal"}
 
 
-def each(cases):
+def each(cases, quick):
+    """Run a test for all the cases or, as their kernels take long to compile, the `quick` ones."""
+    cases = cases if ALL else [next(x for x in cases if x[0] == name) for name in quick.split()]
     return pytest.mark.parametrize(("name", "given", "law"), cases, ids=[case[0] for case in cases])
 
 
@@ -108,7 +110,7 @@ def seeded():
     nbgrad.manual_seed(0)
 
 
-@each([case for case in CASES if case[2]])
+@each([case for case in CASES if case[2]], "Normal Gamma Poisson")
 def test_draws_and_densities_follow_scipy(name, given, law):
     distribution, _ = made(nbgrad, name, given)
     law, draws = law(*map(np.array, given.values())), distribution.sample((4000,))
@@ -121,7 +123,7 @@ def test_draws_and_densities_follow_scipy(name, given, law):
     assert stats.kstest(ranks, "uniform").pvalue.min() > 1e-4
 
 
-@each(CASES if ALL else [case for case in CASES if case[0] in COMMON or not case[2]])
+@each(CASES, "Categorical MultivariateNormal")
 def test_values_and_gradients_match_pytorch(name, given, law):
     torch = pytest.importorskip("torch")
     (a, a_inputs), (b, b_inputs) = (made(x, name, given, True) for x in (nbgrad, torch))
@@ -160,13 +162,7 @@ def test_values_and_gradients_match_pytorch(name, given, law):
                 close(*(x.tril() if key == "scale_tril" else x for x in pair), rtol, rtol)
 
 
-@each(
-    [
-        case
-        for case in CASES
-        if not case[2] and "Relaxed" not in case[0] and "Logistic" not in case[0]
-    ]
-)
+@each([x for x in CASES if not (x[2] or "Relaxed" in x[0] or "Logistic" in x[0])], "Categorical")
 def test_vector_draws_have_the_right_moments(name, given, law):
     distribution, _ = made(nbgrad, name, given)
     draws = np.array(distribution.sample((20000,)).tolist())
@@ -176,6 +172,7 @@ def test_vector_draws_have_the_right_moments(name, given, law):
     close(distribution.variance, draws.var(0), 0.08)
 
 
+@slow
 @pytest.mark.parametrize("name", ["RelaxedBernoulli", "RelaxedOneHotCategorical"])
 def test_relaxed_draws_round_to_their_chances(name):
     draws = np.array(getattr(ours, name)(0.5, tensor(CHANCE)).rsample((20000,)).tolist())
@@ -183,8 +180,8 @@ def test_relaxed_draws_round_to_their_chances(name):
     np.testing.assert_allclose(wins.mean(0), CHANCE, atol=0.015)
 
 
-@pytest.mark.skipif(not ALL, reason="every distribution compiles its kernels again")
-@each(CASES)
+@slow
+@each(CASES, "Normal")
 def test_float32_stays_float32(name, given, law):
     distribution, _ = made(nbgrad, name, given, dtype="float32")
     for shape in [(), (0,), (500,)]:
@@ -207,7 +204,11 @@ def test_a_gamma_draw_moves_along_its_quantile():
         slope.sum().backward()
 
 
-@each([case for case in CASES if case[0] in ("Beta", "Dirichlet", "Laplace", "Weibull", "Uniform")])
+@slow
+@each(
+    [case for case in CASES if case[0] in ("Beta", "Dirichlet", "Laplace", "Weibull", "Uniform")],
+    "Beta",
+)
 def test_rsample_gives_the_gradient_of_the_variance(name, given, law):
     distribution, inputs = made(nbgrad, name, given, True)
     estimate = distribution.rsample((100000,)).var(0)
@@ -216,12 +217,14 @@ def test_rsample_gives_the_gradient_of_the_variance(name, given, law):
         close(*pair, 0.05, 1e-3)
 
 
+@slow
 def test_tiny_concentrations_give_corners():
     draws = ours.Dirichlet(tensor([1e-8, 3e-8])).sample((4000,))
     assert (draws.amax(-1) > 0.999).all()
     close(draws.mean(0), np.array([0.25, 0.75]), 0.1)
 
 
+@slow
 def test_counts_at_the_edges():
     assert nbgrad.poisson(tensor([0, np.inf, 0])).tolist() == [0, np.inf, 0]
     assert nbgrad.binomial(tensor([5, 5, 0]), tensor([0, 1, 0.5])).tolist() == [0, 5, 0]
@@ -232,6 +235,7 @@ def test_counts_at_the_edges():
         nbgrad.poisson(tensor([1, -1, 0]))
 
 
+@slow
 def test_impossible_outcomes_leave_gradients_finite():
     logits = tensor([0.3, -np.inf, 1.0], True)
     p, q = ours.Categorical(logits=logits), ours.Categorical(logits=tensor([0, -np.inf, 0]))
@@ -250,7 +254,7 @@ def shifted(given):
     }
 
 
-@each([case for case in CASES if ALL or case[0] in COMMON])
+@each(CASES, "Normal Categorical")
 def test_divergences_match_pytorch(name, given, law):
     torch, compared = pytest.importorskip("torch"), 0
     for other, theirs, _ in [case for case in CASES if ALL or case[0] in (name, "Normal")]:
@@ -270,19 +274,19 @@ def test_divergences_match_pytorch(name, given, law):
         for expected, actual in zip(*results, strict=True):
             close(actual, expected, 1e-7, 1e-7)
         compared += 1
-    assert compared or name not in COMMON
+    assert compared or name not in ("Normal", "Categorical", "MultivariateNormal")
 
 
 def test_the_most_specific_divergence_is_used():
     class Wide(ours.Normal):
         pass
 
-    p = Wide(0.0, 1.0)
-    assert ours.kl_divergence(p, p).item() == 0
+    p = Wide(tensor(LOC), tensor(OTHER))
+    assert ours.kl_divergence(p, p).tolist() == [0, 0, 0]
     ours.register_kl(Wide, ours.Normal)(lambda p, q: "registered")
     assert ours.kl_divergence(p, p) == "registered"
     with pytest.raises(NotImplementedError, match="Wide and Poisson"):
-        ours.kl_divergence(p, ours.Poisson(1.0))
+        ours.kl_divergence(p, ours.Poisson(tensor(OTHER)))
 
 
 # Each takes the module and a maker of tensors.
@@ -307,7 +311,7 @@ TRANSFORMS = {
 }
 
 
-@pytest.mark.parametrize("name", TRANSFORMS if ALL else ["tanh", "affine", "sticks", "reshape"])
+@pytest.mark.parametrize("name", TRANSFORMS if ALL else ["affine"])
 def test_transformed_distributions_match_pytorch(name):
     results = []
     for library in (nbgrad, pytest.importorskip("torch")):
@@ -322,6 +326,7 @@ def test_transformed_distributions_match_pytorch(name):
         close(*pair)
 
 
+@slow
 @pytest.mark.parametrize("name", ["simplex", "positive", "lower_cholesky", "positive_definite"])
 def test_free_values_are_taken_into_a_constraint(name):
     constraint, free = getattr(ours.constraints, name), tensor([LOC, OTHER, CHANCE])
@@ -345,6 +350,7 @@ def test_a_cache_filled_without_gradients_loses_none():
     close(shift.grad, draw - shift)
 
 
+@slow
 def test_a_mixture_of_independent_normals():
     centres = np.array([LOC, POSITIVE])
     parts = ours.Independent(ours.Normal(tensor(centres), 0.5), 1)
@@ -365,7 +371,7 @@ def test_a_mixture_of_independent_normals():
         ("parameter low", lambda: ours.Uniform(tensor(OTHER), 1.0)),
         ("not both", lambda: ours.Bernoulli(0.5, 0.5)),
         ("not list", lambda: ours.Normal([0.0], 1.0)),
-        ("constraint Boolean", lambda: ours.Bernoulli(0.5).log_prob(tensor(CHANCE))),
+        ("constraint Boolean", lambda: ours.Bernoulli(tensor(CHANCE)).log_prob(tensor(CHANCE))),
         ("broadcast", lambda: ours.Normal(tensor(LOC), 1.0).log_prob(tensor([1, 2]))),
         ("event_shape", lambda: ours.Dirichlet(tensor(OTHER)).log_prob(tensor([1]))),
         ("PositiveDefinite", lambda: ours.MultivariateNormal(tensor(LOC), -tensor(COVARIANCE))),
