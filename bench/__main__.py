@@ -26,6 +26,7 @@ GROUPS = (
     "kernels",
     "layers",
     "linear_algebra",
+    "training",
     "startup",
 )
 
