@@ -537,3 +537,11 @@ def test_training_waits_only_to_check_targets(loss_of, waits):
     before = device.downloads
     train("cuda", OPTIMIZERS["Adam"], loss_of)
     assert device.downloads - before == waits
+
+
+def test_a_kernel_refuses_a_cuda_tensor_and_takes_its_copy():
+    cubes = nbgrad.kernel(lambda x, others: np.sum(x * x * others[0]))
+    x = nbgrad.tensor([1.0, 2.0], device="cuda", requires_grad=True)
+    with pytest.raises(NotImplementedError, match=r"CPU only.*cuda:0.*\.cpu\(\)"):
+        cubes(x.cpu(), (x,))
+    assert grad(cubes(x.cpu(), (x.cpu(),)), x)[0].tolist() == [3.0, 12.0]

@@ -10,7 +10,6 @@ from numba import njit, prange
 
 import nbgrad
 from nbgrad._loops import frame
-from nbgrad._loops.execution import Run
 from nbgrad.autograd import AutogradError, InplaceError, RefusedWriteError, forward_ad, grad
 
 
@@ -158,10 +157,8 @@ def test_a_prange_with_a_race_runs_in_order(function):
 
 def test_checkpoints_keep_the_tape_near_the_square_root():
     def tape(steps):
-        _, _, compiled = nbgrad.kernel(diffuse, checkpoint=True)._prepare((np.ones(100), 1), {})
-        run = Run(compiled, [np.ones(100)], [steps], (0,))
-        run.forward()
-        return run.frame[frame.TOP]
+        result = nbgrad.kernel(diffuse, checkpoint=True)(leaf(100), steps)
+        return result.grad_fn.job.state.run.frame[frame.TOP]
 
     assert tape(1000) < 3.5 * tape(100)
 

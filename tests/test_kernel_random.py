@@ -8,7 +8,7 @@ from unittest import mock
 
 import pytest
 from hypothesis import assume, given, settings
-from loops.checks import MODES, calls, check, expectation, random_call
+from loops.checks import MODES, calls, check, expectation, in_lanes, random_call
 from loops.uncompiled import uncompiled
 
 from nbgrad._loops import reverse
@@ -23,6 +23,8 @@ def test_generated_source_in_every_mode(call):
     assume(expected)
     with uncompiled():
         check(call, MODES, expected)
+        with in_lanes():
+            check(call, ["gradient"], expected)
 
 
 @settings(max_examples=4 * SCALE)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
@@ -9,6 +11,7 @@ from typing import Any
 
 from .._scalar.expr import Expr
 from . import ir
+from .integers import times, whole
 from .ir import Block, Cell, Place, Program, Statement
 
 
@@ -39,6 +42,18 @@ class Memory:
         for root, handle in origins:
             for reached in _reached(edges, [handle]):
                 self.roots[reached].add(root)
+
+    def zones(self) -> dict[Expr, int]:
+        """A number for each handle, which two share if they could name one block."""
+        edges: dict[Any, list[Any]] = defaultdict(list)
+        for handle, roots in self.roots.items():
+            for root in roots:
+                edges[root].append(handle)
+                edges[handle].append(root)
+        reached = {
+            handle: _reached(edges, [handle]) for handle, roots in self.roots.items() if roots
+        }
+        return {x: min(k for k in found if isinstance(k, int)) for x, found in reached.items()}
 
     def cells(self, place: Place) -> set[Cell]:
         """Where an element can lie."""
@@ -77,6 +92,37 @@ def active(program: Program, memory: Memory, inputs: Iterable[Cell]) -> set[Any]
         forwards[source].append(target)
         backwards[target].append(source)
     return _reached(forwards, inputs) & _reached(backwards, outputs_of(program))
+
+
+def lengths_in(program: Program) -> dict[Expr, Expr]:
+    """The size in bytes of each block whose handle is an argument's or an allocation's own."""
+    sizes, found = iter(program.parameters), {}
+    for handle, root in zip(program.handles, program.arrays, strict=True):
+        shape = itertools.islice(sizes, root.ndim)
+        found[handle] = functools.reduce(times, shape, whole(root.dtype.itemsize))
+    allocations = [x for x in ir.statements(program.body) if isinstance(x, ir.Allocate)]
+    return found | {each.target: each.nbytes for each in allocations}
+
+
+def has_fixed_shapes(program: Program) -> bool:
+    """Whether the shapes of the results follow from the parameters, whatever the arrays hold."""
+    edges: dict[Expr, list[Expr]] = defaultdict(list)
+    loaded, sizes = [], []
+    for each in ir.statements(program.body):
+        if isinstance(each, ir.Load):
+            loaded.append(each.target)
+        elif isinstance(each, ir.Report) and not ir.is_handle(each.value):
+            sizes += ir.symbols_in(each.value)
+        pairs = ir.flows(each)
+        # A value that a branch or a loop gives also depends on the way that it went.
+        tests = [
+            x for name in ("test", "count", "goes_on") if (x := vars(each).get(name)) is not None
+        ]
+        controls = tests if each.blocks() else each.reads()
+        for target, value in [*pairs, *((x, y) for x in each.defines() for y in controls)]:
+            for name in ir.symbols_in(value):
+                edges[name].append(target)
+    return _reached(edges, loaded).isdisjoint(sizes)
 
 
 def pruned(body: Block) -> Block:

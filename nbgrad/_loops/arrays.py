@@ -22,7 +22,7 @@ from .._scalar.reader.values import FALSE, is_number, kind_of, widest
 from . import ir
 from .emitter import FIRST, SECOND, Emitter
 from .integers import ONE, ZERO, bare, minus, plus, times, whole
-from .values import Array, Indices, Pending, View
+from .values import Array, Bound, Indices, Pending, View
 
 USE_LOOP = "write it as a loop over the elements, or do it outside the kernel"
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}  # each takes the emitter, then the call's arguments
@@ -42,6 +42,11 @@ def _array(value: Any) -> Array:
     if not isinstance(value, Array):
         raise Refusal("an array is needed here", "make one with np.zeros or np.array")
     return value
+
+
+def rank_of(value: Any) -> int:
+    """The number of dimensions of an array or a number."""
+    return 0 if is_number(value) else len(_array(value).shape)
 
 
 def element(e: Emitter, value: Any, indices: Indices, shape: Indices | None = None) -> Any:
@@ -251,6 +256,8 @@ def attribute(e: Emitter, array: Array, name: str) -> Any:
         return functools.partial(METHODS[name], e, array)
     if name in ("shape", "ndim", "size", "T"):
         return FUNCTIONS[getattr(np, "transpose" if name == "T" else name)](e, array)
+    if name in ("cumsum", "std", "var", "trace"):
+        return Bound(getattr(np, name), array)
     if name == "dtype":
         return array.dtype.numpy
     raise Refusal(f"an array's `{name}` is not supported", USE_LOOP)
@@ -274,7 +281,8 @@ def is_numba_type(value: Any) -> bool:
     return type(value).__module__ == "numba.core.types.scalars"
 
 
-def _shape(e: Emitter, given: Any) -> tuple[Expr, ...]:
+def shape_from(e: Emitter, given: Any) -> tuple[Expr, ...]:
+    """Read and check a shape."""
     shape = tuple(map(e.integer, given if isinstance(given, tuple) else (given,)))
     if not shape:
         raise Refusal("an array needs a dimension here", "use a plain number")
@@ -289,7 +297,7 @@ def _shape(e: Emitter, given: Any) -> tuple[Expr, ...]:
 @_handles(np.full)
 def _full(e: Emitter, shape: Any, fill_value: Any, dtype: Any = None) -> View:
     to = as_dtype(dtype, e.dtype_of(kind_of(0.0 if fill_value is None else fill_value)))
-    array = e.allocate(_shape(e, shape), to)
+    array = e.allocate(shape_from(e, shape), to)
     return array if fill_value is None else _write(e, array, fill_value)
 
 
@@ -340,14 +348,14 @@ def _arange(e: Emitter, *bounds: Any, dtype: Any = None) -> Pending:
     )
     to, shape = (
         as_dtype(dtype, ir.INT),
-        _shape(e, _at_least_zero(e, steps_in(e, start, stop, step))),
+        shape_from(e, _at_least_zero(e, steps_in(e, start, stop, step))),
     )
     return Pending(to, shape, lambda at: narrowed(e, plus(start, times(at[0], step)), to), ())
 
 
 @_handles(np.linspace)
 def _linspace(e: Emitter, start: Any, stop: Any, num: Any = 50) -> Pending:
-    shape = _shape(e, num)
+    shape = shape_from(e, num)
     gaps = e.scalar(max, e.let(minus(shape[0], 1)), 1)
     step = e.scalar(operator.truediv, e.scalar(operator.sub, stop, start), gaps)
 
@@ -361,7 +369,7 @@ def _linspace(e: Emitter, start: Any, stop: Any, num: Any = 50) -> Pending:
 @_handles(np.eye, np.identity)
 def _eye(e: Emitter, n: Any, *, dtype: Any = None) -> Pending:
     to = as_dtype(dtype, ir.REAL)
-    return Pending(to, _shape(e, (n, n)), lambda at: narrowed(e, at[0] == at[1], to), ())
+    return Pending(to, shape_from(e, (n, n)), lambda at: narrowed(e, at[0] == at[1], to), ())
 
 
 @_handles("fill")
@@ -381,7 +389,10 @@ def _size(e: Emitter, a: Any) -> Any:
 
 
 FUNCTIONS[np.shape] = lambda e, a: e.settled(_array(a).shape)
-FUNCTIONS[np.ndim] = lambda e, a: len(_array(a).shape)
+FUNCTIONS[np.ndim] = lambda e, a: rank_of(a)
+FUNCTIONS[np.result_type] = lambda e, *given: np.result_type(
+    *((each.dtype if isinstance(each, Array) else as_dtype(each)).numpy for each in given)
+)
 
 
 @_handles(np.reshape, "reshape")
@@ -397,7 +408,7 @@ def _reshape(e: Emitter, a: Any, *sizes: Any) -> View:
         if isinstance(each, int) and each == -1:
             rest = functools.reduce(times, map(e.integer, given[:k] + given[k + 1 :]), ONE)
             given[k] = e.let(_over(count, rest))
-    shape, strides, total = _shape(e, tuple(given)), [], ONE
+    shape, strides, total = shape_from(e, tuple(given)), [], ONE
     for size in shape[::-1]:
         strides.append(total)
         total = e.let(times(total, size))

@@ -57,7 +57,7 @@ def with_checkpoints(program: Program) -> Program:
     def visit(block: Block) -> Block:
         result: Block = []
         for each in block:
-            if isinstance(each, Loop) and each.parallel:  # it keeps no tape
+            if isinstance(each, Loop) and (each.parallel or each.lanes):
                 result.append(each)
             elif isinstance(each, Loop) and _steps_in_time(each, memory):
                 result.append(_cut(each))

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from .._backend.launch import read as host_view
-from .._backend.launch import write
+from .._backend import launch
+from .._check.aliases import Loan
 from .._check.messages import refused
 from .._core import dtypes
 from .._core.devices import CPU
@@ -29,8 +29,9 @@ from .._ops.basic import as_number, from_host
 from .._ops.fills import assign
 from .._ops.interop import dtype_of
 from .._scalar.reader.functions import plain
-from .execution import Compiled, Run
+from .execution import Compiled, words_of
 from .functions import Call, evaluate
+from .jobs import Job, packed
 from .reading import ARGUMENT, ARRAY, CONSTANT, NUMBER, RESULT, TUPLE, Reading, read
 
 
@@ -76,14 +77,16 @@ class Arguments:
         )
 
 
-def _on_host(value: Any) -> np.ndarray:
-    return host_view(value) if isinstance(value, Tensor) else value  # type: ignore[no-any-return]
+def _memory_of(value: Any) -> np.ndarray:
+    """Only to see where the elements lie."""
+    return np.asarray(Loan(value)) if isinstance(value, Tensor) else value  # type: ignore[no-any-return]
 
 
-def _packed(array: np.ndarray) -> np.ndarray:
-    if array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative:
-        return array
-    return np.array(array, array.dtype.newbyteorder("="), order="C")
+def _packed(value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return packed(value)
+    usable = value.flags.c_contiguous and value.flags.aligned and value.dtype.isnative
+    return value if usable and not local.state.tracer else from_host(value)
 
 
 class Kernel:
@@ -142,8 +145,10 @@ class Kernel:
                 step == 0 and n > 1 for step, n in zip(target.strides, target.shape, strict=True)
             ):
                 raise refused(name, "It writes to an array whose elements overlap.", "pass a copy.")
+            else:
+                launch.untraceable(f"@kernel {name} writes to a NumPy array")
             for other, each in enumerate(arrays):
-                if other != root and np.shares_memory(_on_host(target), _on_host(each)):
+                if other != root and np.shares_memory(_memory_of(target), _memory_of(each)):
                     raise refused(
                         name,
                         "It writes to an argument that shares memory with another.",
@@ -151,24 +156,22 @@ class Kernel:
                     )
 
     def _plain(self, compiled: Compiled, arrays: list[Any], numbers: list[int]) -> list[Tensor]:
-        written, hosts = compiled.program.written, list(map(_on_host, arrays))
-        packed = list(map(_packed, hosts))
-        run = Run(compiled, packed, numbers)
-        tensors = [arrays[root] for root in written if isinstance(arrays[root], Tensor)]
+        job = Job(compiled, list(map(_packed, arrays)), numbers, ())
+        tensors = [arrays[root] for root in job.written if isinstance(arrays[root], Tensor)]
         recorded = [each for each in tensors if gate.admit(each, self._name)]
         for each in tensors:
             gate.announce(each, self._name)
         try:
-            run.forward()
+            return job.forward()
         finally:
-            for root in written:
-                if packed[root] is not hosts[root]:
-                    _put(arrays[root], packed[root])
+            for root in job.written:
+                target, values = arrays[root], job.inputs[root]
+                if isinstance(target, Tensor) and values is not target:
+                    launch.put(target._layout, target._pointer, values)
+                elif values is not target:
+                    target[...] = launch.read(values)
             for each in recorded:
                 gate.recorded(each, self._name, None, each._layout)
-        results = [from_host(run.view(each.root, 0)) for each in compiled.program.results]
-        run.close()
-        return results
 
     def _differentiated(
         self, compiled: Compiled, arrays: list[Any], numbers: list[int]
@@ -197,9 +200,9 @@ class Kernel:
         if isinstance(target, Tensor):
             assign(target, value, self._name)
         else:
-            target[...] = host_view(value)
+            target[...] = launch.read(value)
 
-    def _spoil(self, arrays: list[Any], partial: dict[int, np.ndarray], varying: set[int]) -> None:
+    def _spoil(self, arrays: list[Any], partial: dict[int, Tensor], varying: set[int]) -> None:
         """Pass on the writes of a call that failed. No gradient can go through them."""
         name, site = self._name, user_site()
         edges = tuple(edge_of(each) for each in arrays if isinstance(each, Tensor))
@@ -212,8 +215,7 @@ class Kernel:
             message = explain(headline, [("written by", written)], fix)
             return AutogradError(message, written=written, fix=fix)
 
-        for root, values in partial.items():
-            value = from_host(values)
+        for root, value in partial.items():
             if root in varying:
                 value._edge = refusal(Label(name, f"{name}Backward"), edges, error)
             self._write(arrays[root], value)
@@ -223,11 +225,12 @@ class Kernel:
 
         If one of them requires grad, that is the forward sweep and then the backward one.
         """
-        given, _, compiled = self._prepare(args, kwargs)
+        given, reading, compiled = self._prepare(args, kwargs)
+        build = compiled.build(words_of([*given.arrays, *reading.constants], given.numbers))
         wanted = tuple(k for k, x in enumerate(given.arrays) if getattr(x, "requires_grad", False))
         if not wanted:
-            return compiled.plain.text
-        forward, backward, _ = compiled.sweeps(wanted)
+            return build.plain.text
+        forward, backward, _ = build.sweeps(wanted, build.hasty)
         return f"# forward\n{forward.text}\n# backward\n{backward.text}"
 
     def value_and_grad(self, *example_args: Any, argnums: int | Sequence[int] = 0) -> Any:
@@ -239,13 +242,6 @@ class Kernel:
         from .jitted import value_and_grad  # imports Numba
 
         return value_and_grad(self._prepare, example_args, argnums)
-
-
-def _put(target: Any, values: np.ndarray) -> None:
-    if isinstance(target, Tensor):
-        write(target, values)
-    else:
-        target[...] = values
 
 
 def _returned(form: Any, results: list[Tensor], arrays: list[Any]) -> Any:

@@ -1,48 +1,53 @@
-"""Compile a program and its derivatives, and run them on NumPy arrays."""
+"""Compile a program and its derivatives, and run them on memory."""
 
 from __future__ import annotations
 
 import ctypes
 import functools
-import hashlib
-from collections.abc import Callable, Sequence
-from pathlib import Path
-from types import SimpleNamespace
-from typing import NamedTuple
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._backend.cpu import table, threads
+from .._backend.cpu.binding import compiled_function
 from .._backend.cpu.compiler import address_of
-from .._check.aliases import Loan
-from .._core.devices import CPU
-from .._core.layout import contiguous
-from .._graph.tensor import Tensor
-from .._ops.basic import filled
 from . import frame as f
-from .analysis import Memory, active, outputs_of, with_held_blocks
+from . import lanes
+from .analysis import Memory, active, has_fixed_shapes, outputs_of, with_held_blocks
 from .checkpoints import with_checkpoints
+from .costs import Planner
 from .emitter import FIRST, SECOND, Failure
-from .ir import Cell, Program
+from .ir import Program, Result
+from .lockstep import LaneWriter
 from .parallel import with_safe_threads
 from .reverse import reverse
-from .source import source_of
+from .source import imported
 from .tangent import with_tangents
 
 MAX_PLANES = 8  # three tangents deep, which is enough for fourth derivatives
 _SWEEP = ctypes.CFUNCTYPE(None, ctypes.c_int64)
 _SERVICE = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 5)
 _spare = np.zeros(2 + f.SPARE_BLOCKS, np.int64)
+_plan = np.zeros(table.HEADER, np.int64)  # by which the pool of threads runs any parallel loop
 _blank_block = np.zeros(f.PLANES + 2 * MAX_PLANES, np.int64)
 
 
 @functools.cache
 def _service() -> tuple[int, Callable[..., None]]:
-    files = [Path(__file__).with_name(name) for name in ("runtime.py", "frame.py")]
-    digest = hashlib.sha256(b"".join(each.read_bytes() for each in files)).hexdigest()
     names = "SERVICE_SIGNATURE as SIGNATURE, service as kernel"
-    address = address_of(f"from {__package__}.runtime import {names}  # {digest}\n")
+    address = address_of(imported("runtime", names) + "\n")
     return address, _SERVICE(address)
+
+
+@functools.cache
+def _prepare_threads() -> None:
+    names = "PART_SIGNATURE as SIGNATURE, run_part as kernel"
+    _plan[table.DRIVE] = address_of(imported("runtime", names) + "\n")
+    _plan[table.SHARE] = compiled_function("runtime", "share", 3)
+    _plan[table.POOL] = threads.POOL_ADDRESS
+    threads.pool[table.WORKER] = compiled_function("runtime", "work", 1)
 
 
 @functools.cache  # for good, since `@njit` callers have its address compiled in
@@ -74,7 +79,10 @@ class Sweep:
 
     def prepare(self) -> tuple[Callable[[int], None], int]:
         """Compile it, and give `run` and the address of `parts`."""
-        return self.run, _address(self.parts)
+        if not self._parts:
+            return self.run, 0
+        _prepare_threads()
+        return self.run, self.parts.ctypes.data
 
 
 class Sweeps(NamedTuple):
@@ -83,6 +91,51 @@ class Sweeps(NamedTuple):
     forward: Sweep
     backward: Sweep
     shadowed: set[int]
+
+
+class Build:
+    """A program with some of its loops in lanes, and the layout of its frame."""
+
+    def __init__(self, program: Program, checkpoint: bool) -> None:
+        self.program, self.checkpoint = program, checkpoint
+        self.start = f.ROOTS + program.roots  # of the program's words
+        self.headers = self.start + program.words  # where the arrays' blocks start
+        self.header = f.PLANES + 2 * program.planes
+        self.frame_type = ctypes.c_int64 * (self.headers + self.header * len(program.arrays))
+        cells = map(program.cell, range(2 * program.planes * len(program.arrays)))
+        self.places = [
+            self.headers + root * self.header + f.PLANES + plane for root, plane in cells
+        ]
+        self.hasty = not program.written  # until a gradient has had to be computed again
+        self._sweeps: dict[Hashable, Sweeps] = {}
+
+    @functools.cached_property
+    def plain(self) -> Sweep:
+        """The sweep that records nothing."""
+        program = with_held_blocks(self.program)
+        return Sweep(LaneWriter.modules(program, program.body, (), lanes.varying(program.body)))
+
+    def sweeps(self, wanted: tuple[int, ...], hasty: bool = False) -> Sweeps:
+        """For the gradients of the inputs at these positions. `reverse` explains `hasty`."""
+        if (wanted, hasty) not in self._sweeps:
+            program, cells = self.program, [self.program.cell(each) for each in wanted]
+            program = with_held_blocks(with_checkpoints(program) if self.checkpoint else program)
+            *bodies, shadowed = reverse(program, cells, hasty)
+            shadowed |= {root for root, _ in cells}
+            details = shadowed, lanes.varying(*bodies)
+            forward, backward = (Sweep(LaneWriter.modules(program, x, *details)) for x in bodies)
+            self._sweeps[wanted, hasty] = Sweeps(forward, backward, shadowed)
+        return self._sweeps[wanted, hasty]
+
+    @functools.cached_property
+    def blank_frame(self) -> np.ndarray:
+        """A frame with all that is the same for every call."""
+        words = np.array(self.frame_type())
+        words[f.SERVICE], words[f.SHARED] = _service()[0], _spare.ctypes.data
+        words[f.FIRST_LOCAL], words[f.ROOT_COUNT] = len(self.program.arrays), self.program.roots
+        words[f.THREADS] = _plan.ctypes.data
+        words[f.BLANK] = _blank_block.ctypes.data
+        return words
 
 
 class Compiled:
@@ -97,38 +150,27 @@ class Compiled:
         self.name, self.program, self.failures = name, program, failures
         self.checkpoint = checkpoint
         self.outputs = outputs_of(program)
-        self.headers = f.ROOTS + program.roots + program.words  # where the arrays' blocks start
-        self.header = f.PLANES + 2 * program.planes
-        self._sweeps: dict[tuple[int, ...], Sweeps] = {}
+        self.has_fixed_shapes = has_fixed_shapes(program)
+        self._planner = Planner(with_safe_threads(program))
+        self._builds: dict[Hashable, Build] = {}  # by the scale of the sizes, and by the choice
         self._varying: dict[tuple[int, ...], set[int]] = {}
         self._tangents: dict[tuple[int, ...], Compiled] = {}
 
-    def cell(self, position: int) -> Cell:
-        """The root and plane of an input."""
-        plane, root = divmod(position, len(self.program.arrays))
-        return root, plane
-
-    @functools.cached_property
-    def plain(self) -> Sweep:
-        """The sweep that records nothing."""
-        program = with_held_blocks(with_safe_threads(self.program))
-        return Sweep(source_of(program, program.body))
-
-    def sweeps(self, wanted: tuple[int, ...]) -> Sweeps:
-        """For the gradients of the inputs at these positions."""
-        if wanted not in self._sweeps:
-            program = with_safe_threads(self.program)
-            program = with_held_blocks(with_checkpoints(program) if self.checkpoint else program)
-            *bodies, shadowed = reverse(program, map(self.cell, wanted))
-            shadowed |= {self.cell(position)[0] for position in wanted}
-            forward, backward = (Sweep(source_of(program, each, shadowed)) for each in bodies)
-            self._sweeps[wanted] = Sweeps(forward, backward, shadowed)
-        return self._sweeps[wanted]
+    def build(self, words: Sequence[int]) -> Build:
+        """The code that suits these parameters. Any other would do, but could be slower."""
+        scale = (threads.pool[table.THREADS] > 1, *map(int.bit_length, words))
+        if scale not in self._builds:
+            chosen = self._planner.choose([3 << bits >> 2 for bits in scale[1:]], bool(scale[0]))
+            if chosen not in self._builds:
+                program = lanes.with_lanes(self._planner.program, dict(chosen))
+                self._builds[chosen] = Build(program, self.checkpoint)
+            self._builds[scale] = self._builds[chosen]
+        return self._builds[scale]
 
     def varying(self, moving: tuple[int, ...]) -> set[int]:
         """The roots that carry a derivative from the inputs at these positions to an output."""
         if moving not in self._varying:
-            found = active(self.program, Memory(self.program), map(self.cell, moving))
+            found = active(self.program, Memory(self.program), map(self.program.cell, moving))
             self._varying[moving] = {each[0] for each in found if isinstance(each, tuple)}
         return self._varying[moving]
 
@@ -137,19 +179,9 @@ class Compiled:
         if self.program.planes == MAX_PLANES:
             raise NotImplementedError(f"@kernel {self.name}: derivatives stop at the fourth order")
         if moving not in self._tangents:
-            program = with_tangents(self.program, map(self.cell, moving))
+            program = with_tangents(self.program, map(self.program.cell, moving))
             self._tangents[moving] = Compiled(self.name, program, self.failures, self.checkpoint)
         return self._tangents[moving]
-
-    @functools.cached_property
-    def blank_frame(self) -> np.ndarray:
-        """A frame with all that is the same for every call."""
-        words = np.zeros(self.headers + self.header * len(self.program.arrays), np.int64)
-        words[f.SERVICE], words[f.SHARED] = _service()[0], _spare.ctypes.data
-        words[f.FIRST_LOCAL], words[f.ROOT_COUNT] = len(self.program.arrays), self.program.roots
-        words[f.THREADS] = threads.POOL_ADDRESS + 8 * table.THREADS
-        words[f.BLANK] = _blank_block.ctypes.data
-        return words
 
     def error(self, number: int, first: object, second: object) -> Exception:
         """The exception for a frame's failure."""
@@ -161,96 +193,53 @@ class Compiled:
         return kind(message.replace(FIRST, str(first)).replace(SECOND, str(second)))
 
 
-def _address(array: np.ndarray) -> int:
-    return array.__array_interface__["data"][0]  # type: ignore[no-any-return]
+def words_of(arrays: Sequence[Any], numbers: Sequence[int]) -> list[int]:
+    """The parameters of a call."""
+    return [*[size for each in arrays for size in each.shape], *numbers]
 
 
 class Run:
     """One call of a program, which owns its local arrays and its tape.
 
-    `inputs` are contiguous, and are written to in place; None stands for zeros. `numbers` are the
-    bits of the other arguments.
+    Arrays are contiguous, and are given by address: the inputs, and for backward their adjoints.
     """
 
-    def __init__(
-        self,
-        compiled: Compiled,
-        inputs: Sequence[np.ndarray | None],
-        numbers: Sequence[int],
-        wanted: tuple[int, ...] = (),
-    ) -> None:
+    def __init__(self, compiled: Compiled, build: Build, words: Sequence[int]) -> None:
         self.address = 0
-        self.compiled, self.wanted, program = compiled, wanted, compiled.program
-        self.sweeps = compiled.sweeps(wanted) if wanted else None
-        self.sweep = self.sweeps.forward if self.sweeps else compiled.plain
-        self.sweep.prepare()
-        self.frame = frame = compiled.blank_frame.copy()
-        self.release, self.address = _service()[1], _address(frame)
-        self.arrays: dict[Cell, np.ndarray] = {}
-        words: list[int] = []
-        for position, array in enumerate(inputs):
-            root, plane = compiled.cell(position)
-            self._attach(root, plane, np.zeros_like(inputs[root]) if array is None else array)
-            if not plane:
-                header = compiled.headers + root * compiled.header
-                frame[f.ROOTS + root] = self.address + 8 * header
-                frame[header + f.BYTES] = self.arrays[root, 0].nbytes
-                words += self.arrays[root, 0].shape
-        words += numbers
-        start = f.ROOTS + program.roots
-        frame[start : start + len(words)] = words
+        self.compiled, self.build = compiled, build
+        frame: Any = build.frame_type.from_buffer_copy(build.blank_frame.data)
+        self.frame = frame
+        self.release, self.address = _service()[1], ctypes.addressof(frame)
+        frame[build.start : build.start + len(words)] = words
+        first = 0
+        for root, (element, ndim) in enumerate(compiled.program.arrays):
+            header = build.headers + root * build.header
+            frame[f.ROOTS + root] = self.address + 8 * header
+            frame[header + f.BYTES] = math.prod(words[first : first + ndim]) * element.itemsize
+            first += ndim
 
-    def _attach(self, root: int, plane: int, array: np.ndarray) -> None:
-        self.arrays[root, plane] = array
-        header = self.compiled.headers + root * self.compiled.header
-        self.frame[header + f.PLANES + plane] = _address(array)
-
-    def _finish(self, sweep: Sweep) -> None:
-        run, self.frame[f.PARTS] = sweep.prepare()
+    def sweep(self, sweep: Sweep, addresses: Sequence[int]) -> bool:
+        """Run a sweep, and say whether its results stand. After an error, this run is closed."""
+        frame = self.frame
+        for word, address in zip(self.build.places, addresses, strict=False):
+            frame[word] = address
+        run, frame[f.PARTS] = sweep.prepare()
         run(self.address)
-        if self.frame[f.FAILURE]:
-            error = self.compiled.error(*self.frame[: f.OTHER_DETAIL + 1].tolist())
+        if frame[f.FAILURE]:
             self.close()
-            raise error
+            if frame[f.FAILURE] != f.NOT_A_NUMBER:
+                raise self.compiled.error(*frame[: f.OTHER_DETAIL + 1])
+        return not frame[f.FAILURE]
 
-    def forward(self) -> None:
-        """Run the program."""
-        self._finish(self.sweep)
+    def shape(self, result: Result) -> tuple[int, ...]:
+        """Of a result."""
+        start = self.build.start + result.word + 1
+        return tuple(self.frame[start : start + result.ndim])
 
-    def view(self, root: int, plane: int) -> np.ndarray:
-        """An array or a result. That of a result is valid only until the run is closed."""
-        if (root, plane) in self.arrays:
-            return self.arrays[root, plane]
-        program = self.compiled.program
-        result = next(each for each in program.results if each.root == root)
-        start = f.ROOTS + program.roots + result.word
-        handle, *shape = self.frame[start : start + 1 + result.ndim].tolist()
-        address = ctypes.c_int64.from_address(handle + 8 * (f.PLANES + plane)).value
-        interface = {"version": 3, "shape": tuple(shape), "typestr": result.dtype.numpy.str}
-        return np.asarray(
-            SimpleNamespace(__array_interface__=interface | {"data": (address, False)})
-        )
-
-    def backward(self, seeds: Sequence[np.ndarray | None]) -> list[Tensor]:
-        """The wanted gradients, given one for each output. This closes the run."""
-        assert self.sweeps is not None
-        compiled, shadowed, planes = (
-            self.compiled,
-            self.sweeps.shadowed,
-            self.compiled.program.planes,
-        )
-        grads = {}
-        for (root, plane), array in list(self.arrays.items()):
-            if root in shadowed:
-                layout = contiguous(array.shape, compiled.program.arrays[root].dtype, CPU)
-                grads[root, plane] = filled(layout, 0)
-                self._attach(root, plane + planes, np.asarray(Loan(grads[root, plane], False)))
-        for (root, plane), seed in zip(compiled.outputs, seeds, strict=True):
-            if seed is not None and root in shadowed:
-                self.view(root, plane + planes)[...] = seed
-        self._finish(self.sweeps.backward)
-        self.close()
-        return [grads[compiled.cell(position)] for position in self.wanted]
+    def locate(self, result: Result, plane: int) -> int:
+        """The address of a plane of a result, which is valid only until the run is closed."""
+        handle = self.frame[self.build.start + result.word]
+        return ctypes.c_int64.from_address(handle + 8 * (f.PLANES + plane)).value
 
     def close(self) -> None:
         """Free the local arrays and the tape."""

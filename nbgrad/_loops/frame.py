@@ -14,9 +14,14 @@ ALLOCATE, GROW, KEEP, RESTORE, RELEASE, FORK, SEPARATE = range(7)
 
 # The words with which a parallel loop is forked: these fields, its sums, and what it reads.
 WORDS, SUM_COUNT, START, STOP, SUMS = range(5)
-MIN_PARALLEL_WORK = 2**20  # statements, below which starting threads does not pay
+MIN_PARALLEL_WORK = 2**18  # statements, below which threads do not pay
 
-OUT_OF_MEMORY = -1  # a value of FAILURE; the program's own failures count from 1
+LANES = 16  # trips that run together: several vectors, so that one works while another waits
+MAX_SPARSE_WORDS = 2**22  # of tape, beyond which loops no longer list the trips that mattered
+
+STAGGER = 576  # bytes between planes, which would compete for cache sets at whole pages apart
+
+OUT_OF_MEMORY, NOT_A_NUMBER = -1, -2  # values of FAILURE; the program's own failures count from 1
 
 # A finished run leaves its tape and some large blocks at SHARED, to spare the next its page faults.
 MAX_SPARE_WORDS = 2**25

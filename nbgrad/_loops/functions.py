@@ -10,17 +10,16 @@ import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from .._backend.launch import read
-from .._check.aliases import Loan
+from .._check.saves import save
 from .._core.state import local
 from .._graph.history import edge_of
+from .._graph.nodes import Edges, Label, Node, new_node
 from .._graph.tangents import is_dual
 from .._graph.tensor import Tensor
-from .._ops.basic import clone, copy_without_history, from_host
+from .._ops.basic import clone, filled
 from ..autograd.function import Function
-from .execution import Compiled, Run
+from .execution import Compiled
+from .jobs import Job, packed, packed_copy, packed_layout
 
 Tensors = Sequence[Any]  # each a tensor or None
 
@@ -30,27 +29,38 @@ class Call(NamedTuple):
 
     compiled: Compiled
     numbers: Sequence[int]
-    partial: dict[int, np.ndarray]
+    partial: dict[int, Tensor]
 
     def tangent(self, tangents: Tensors) -> Call:
         """The call that takes these tangents after the inputs."""
         return Call(self.compiled.tangent(_present(tangents)), self.numbers, {})
 
-    def start(self, inputs: Tensors, wanted: tuple[int, ...]) -> Run:
-        """Run forward, on copies of what it writes to."""
-        compiled, arrays = self.compiled, []
+    def start(self, inputs: Tensors, wanted: tuple[int, ...]) -> tuple[Job, list[Tensor]]:
+        """Run forward, on copies of what it writes to. This gives the job and the outputs."""
+        program, arrays = self.compiled.program, list(inputs)
+        count, written = len(program.arrays), program.written
         for position, each in enumerate(inputs):
-            writes = compiled.cell(position)[0] in compiled.program.written
-            convert: Any = np.array if writes else np.asarray
-            # A loan keeps the memory alive for the run, whatever becomes of the node's saves.
-            arrays.append(None if each is None else convert(Loan(each), order="C"))
-        run = Run(compiled, arrays, self.numbers, wanted)
+            if each is None:
+                arrays[position] = filled(packed_layout(inputs[position % count]), 0)
+            else:
+                arrays[position] = (packed_copy if position % count in written else packed)(each)
+        job = Job(self.compiled, arrays, self.numbers, wanted)
         try:
-            run.forward()
+            results = iter(job.forward())
         except Exception:
-            self.partial.update({root: run.view(root, 0) for root in compiled.program.written})
+            self.partial.update({root: arrays[root] for root in written})
             raise
-        return run
+        keep = packed_copy if wanted else lambda each: each  # backward undoes the writes
+        return job, [
+            keep(arrays[plane * count + root]) if root < count else next(results)
+            for root, plane in self.compiled.outputs
+        ]
+
+    def gradients(
+        self, inputs: Tensors, wanted: tuple[int, ...], grads: Tensors, job: Job | None
+    ) -> list[Tensor]:
+        """Go backwards, from a job if there is one that has not yet done so."""
+        return (job if job and job.inputs else self.start(inputs, wanted)[0]).backward(grads)
 
 
 def _present(values: Tensors) -> tuple[int, ...]:
@@ -66,13 +76,9 @@ def _private(tensor: Tensor | None) -> Tensor | None:
     """A copy with the same history, so that the original may be overwritten before backward."""
     if tensor is None or is_dual(tensor):
         return tensor if tensor is None else clone(tensor)
-    copy = copy_without_history(tensor)
+    copy = packed_copy(tensor)
     copy._edge = edge_of(tensor)
     return copy
-
-
-def _gradients(run: Run, grads: Tensors) -> tuple[Tensor, ...]:
-    return tuple(run.backward([None if each is None else read(each) for each in grads]))
 
 
 def _begin(ctx: Any, call: Call, tensors: Tensors) -> None:
@@ -85,20 +91,17 @@ class _Evaluate(Function):
     @staticmethod
     def forward(ctx: Any, call: Call, *inputs: Any) -> Any:
         _begin(ctx, call, inputs)
-        ctx.run = run = call.start(inputs, _present(ctx.needs_input_grad[1:]))
-        outputs = tuple(from_host(run.view(*cell)) for cell in call.compiled.outputs)
-        if not run.wanted:
-            run.close()
-        return outputs
+        ctx.job, outputs = call.start(inputs, _present(ctx.needs_input_grad[1:]))
+        return tuple(outputs)
 
     @staticmethod
     def backward(ctx: Any, *grads: Any) -> Any:
         inputs, wanted = ctx.saved_tensors, _present(ctx.needs_input_grad[1:])
-        run, state = vars(ctx).pop("run", None), local.state  # a later backward runs forward again
+        job, state = vars(ctx).pop("job", None), local.state
         if state.grad_enabled or state.dual is not None:
-            found = _pull(ctx.call(), wanted, inputs, grads, run)
+            found = _pull(ctx.call(), wanted, inputs, grads, job)
         else:
-            found = _gradients(run or ctx.call().start(inputs, wanted), grads)
+            found = ctx.call().gradients(inputs, wanted, grads, job)
         return None, *_placed(found, wanted, len(inputs))
 
     @staticmethod
@@ -111,10 +114,11 @@ class _Pull(Function):
     """The gradient `J(inputs)ᵀ grads`. Its own derivatives come from those of `grads · J c`."""
 
     @staticmethod
-    def forward(ctx: Any, job: Any, *tensors: Any) -> Any:
-        call, ctx.wanted, ctx.count, run = job()
+    def forward(ctx: Any, details: Any, *tensors: Any) -> Any:
+        call, ctx.wanted, ctx.count, job = details()
         _begin(ctx, call, tensors)
-        return _gradients(run or call.start(tensors[: ctx.count], ctx.wanted), tensors[ctx.count :])
+        inputs, grads = tensors[: ctx.count], tensors[ctx.count :]
+        return tuple(call.gradients(inputs, ctx.wanted, grads, job))
 
     @staticmethod
     def backward(ctx: Any, *incoming: Any) -> Any:
@@ -135,6 +139,38 @@ class _Pull(Function):
         return _pull(call.tangent(tangents[:count]), ctx.wanted, inputs, seeds)
 
 
+class _Node(Node):
+    """`_Evaluate` for one output and no tangents, at a third of the cost of a `Function`."""
+
+    __slots__ = ("call", "job")
+
+    call: Call
+    job: Job | None
+    plain = True
+
+    def backward(self, run: Any, grad: Tensor, owned: bool, edges: Edges) -> None:
+        job, self.job, wanted = self.job, None, _present(self.edges)
+        if job and run.plain:
+            found = job.backward([grad])
+        else:
+            inputs = [self.unpack(position, run) for position in range(len(edges))]
+            found = _pull(self.call, wanted, inputs, [grad], job)
+        for position, each in zip(wanted, found, strict=True):
+            if edges[position] is not None:
+                run.send(edges[position], each, run.plain)
+
+
+def _recorded(call: Call, inputs: Tensors) -> tuple[Tensor, ...]:
+    name, state, edges = call.compiled.name, local.state, tuple(map(edge_of, inputs))
+    copies = list(map(packed_copy, inputs))
+    job, (output,) = call.start(copies, _present(edges))
+    if output._layout.dtype.differentiable:
+        saved = tuple([save(x, edge, name, state) for x, edge in zip(copies, edges, strict=True)])
+        output._edge = node = new_node(_Node, Label(name, f"{name}Backward"), edges, saved)
+        node.call, node.job = call, job
+    return (output,)
+
+
 @functools.lru_cache(256)
 def _named(base: Any, name: str) -> Any:
     """A Function whose nodes show a kernel's name."""
@@ -143,14 +179,17 @@ def _named(base: Any, name: str) -> Any:
 
 def evaluate(call: Call, inputs: Tensors) -> tuple[Tensor, ...]:
     """The outputs of a program."""
+    state = local.state
+    if len(call.compiled.outputs) == 1 and state.dual is None and state.grad_enabled:
+        return _recorded(call, inputs)
     function = _named(_Evaluate, call.compiled.name)
     return function.apply(call, *map(_private, inputs))  # type: ignore[no-any-return]
 
 
 def _pull(
-    call: Call, wanted: tuple[int, ...], inputs: Tensors, grads: Tensors, run: Any = None
+    call: Call, wanted: tuple[int, ...], inputs: Tensors, grads: Tensors, job: Job | None = None
 ) -> Any:
     function = _named(_Pull, f"{call.compiled.name}Backward")
     return function.apply(
-        lambda: (call, wanted, len(inputs), run), *map(_private, [*inputs, *grads])
+        lambda: (call, wanted, len(inputs), job), *map(_private, [*inputs, *grads])
     )

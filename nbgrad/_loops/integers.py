@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import functools
+import operator
+from collections.abc import Callable, Iterable, Mapping
 
 from .._scalar.expr import Expr, constant, native
 from .ir import INT
 
 Form = dict[Expr, int]  # the coefficient of each term; that of ONE is the constant
+Line = tuple[Expr, Expr]  # an integer on the first trip, and what each trip adds to it
+_MAX_PRODUCTS = 16
 
 
 def whole(value: Expr | int) -> Expr:
@@ -74,3 +78,85 @@ def linear(expr: Expr, known: Mapping[Expr, Form]) -> Form:
             if all(term is ONE for term in factor):
                 return combined({}, other, factor.get(ONE, 0))
     return {expr: 1}
+
+
+def line_of(value: Expr, known: Mapping[Expr, Line], fixed: Callable[[Expr], bool]) -> Line | None:
+    """An integer's line, if it has one. `known` has those of some symbols."""
+    value = bare(value)
+    if value in known:
+        return known[value]
+    if fixed(value):
+        return value, ZERO
+    if value.op not in ("add", "sub", "mul"):
+        return None
+    a, b = (line_of(each, known, fixed) for each in value.args)
+    if a is None or b is None:
+        return None
+    if value.op != "mul":
+        combine = plus if value.op == "add" else minus
+        return combine(a[0], b[0]), combine(a[1], b[1])
+    if a[1] is not ZERO and b[1] is not ZERO:
+        return None
+    return times(a[0], b[0]), plus(times(a[0], b[1]), times(a[1], b[0]))
+
+
+class Polynomial(dict[tuple[int, ...], tuple[int, tuple[Expr, ...]]]):
+    """An integer as a sum of products: each coefficient with its terms, under the terms' ids."""
+
+    @classmethod
+    def of(cls, term: Expr) -> Polynomial:
+        """A constant, or anything else as one term."""
+        return cls._sum([(1, (term,)) if term.value is None else (term.value, ())])
+
+    @classmethod
+    def _sum(cls, products: Iterable[tuple[int, tuple[Expr, ...]]]) -> Polynomial:
+        total = cls()
+        for factor, terms in products:
+            key = tuple(sorted(map(id, terms)))
+            total[key] = factor + total.get(key, (0,))[0], terms
+        return cls({key: each for key, each in total.items() if each[0]})
+
+    def __add__(self, other: Polynomial) -> Polynomial:
+        return self._sum([*self.values(), *other.values()])
+
+    def __sub__(self, other: Polynomial) -> Polynomial:
+        return self._sum([*self.values(), *((-n, terms) for n, terms in other.values())])
+
+    def __mul__(self, other: Polynomial) -> Polynomial:
+        return self._sum((m * n, a + b) for m, a in self.values() for n, b in other.values())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Polynomial) and not self - other
+
+    @property
+    def value(self) -> int | None:
+        """The number, if this is a constant."""
+        return None if any(self) else self.get((), (0,))[0]
+
+    def terms(self) -> set[Expr]:
+        """All that it multiplies."""
+        return {term for _, terms in self.values() for term in terms}
+
+    def factor_of(self, term: Expr) -> Polynomial:
+        """Its derivative by a term."""
+        found = [(n, x, k) for n, x in self.values() for k, each in enumerate(x) if each is term]
+        return self._sum((n, x[:k] + x[k + 1 :]) for n, x, k in found)
+
+    def expr(self) -> Expr:
+        """The same as an expression."""
+        products = [functools.reduce(times, terms, whole(n)) for n, terms in self.values()]
+        return functools.reduce(plus, products, ZERO)
+
+
+def polynomial(expr: Expr, known: Mapping[Expr, Polynomial]) -> Polynomial:
+    """An integer, multiplied out. `known` has the forms of some symbols."""
+    expr = bare(expr)
+    if expr in known:
+        return known[expr]
+    if expr.dtype is INT and expr.op == "neg":
+        return Polynomial() - polynomial(expr.args[0], known)
+    if expr.dtype is INT and expr.op in ("add", "sub", "mul"):
+        form: Polynomial = getattr(operator, expr.op)(*(polynomial(x, known) for x in expr.args))
+        if len(form) <= _MAX_PRODUCTS and all(len(key) <= _MAX_PRODUCTS for key in form):
+            return form
+    return Polynomial.of(expr)

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from .._core import dtypes
 from .._core.dtypes import dtype
-from .._scalar.expr import SYMBOL, Expr, operands, symbol, walk
+from .._scalar.expr import SYMBOL, Expr, constant, node, operands, symbol, walk
 
 INT, REAL, BOOL = dtypes.int64, dtypes.float64, dtypes.bool
 HANDLE = "h"
@@ -45,6 +45,16 @@ def like(value: Expr) -> Expr:
     return fresh(value.dtype, HANDLE if is_handle(value) else "t")
 
 
+def nothing(like: Expr) -> Expr:
+    """Zero or false."""
+    return constant(0, like.dtype)
+
+
+def placeholder(number: int) -> Expr:
+    """An integer symbol that no program has."""
+    return symbol(("p", -1 - number), INT)
+
+
 NO_BLOCK = fresh(INT, HANDLE)  # of an array variable that has not been assigned
 
 
@@ -55,6 +65,16 @@ def _inputs(expr: Expr) -> list[Expr]:
 def symbols_in(*values: Expr) -> list[Expr]:
     """The symbols that some expressions read."""
     return [each for each in walk(values, _inputs) if each.op == SYMBOL]
+
+
+def substituted(value: Expr, changes: dict[Expr, Expr]) -> Expr:
+    """An expression with some parts replaced. It adds what it rebuilds to `changes`."""
+    for each in walk([value], lambda x: [] if x in changes else _inputs(x)):
+        if each not in changes and any(changes.get(x, x) is not x for x in _inputs(each)):
+            args = tuple(changes.get(x, x) if isinstance(x, Expr) else x for x in each.args)
+            expansion = changes.get(each.expansion, each.expansion)  # type: ignore[arg-type]
+            changes[each] = node(each.op, args, each.dtype, expansion)
+    return changes.get(value, value)
 
 
 class Place(NamedTuple):
@@ -177,6 +197,18 @@ class Pop(Statement):
 
 
 @dataclass(eq=False)
+class Trim(Statement):
+    """Keep the last `words` of the tape if they are at most `most`, and it is not long already.
+
+    `target` is how many they are, or -1 if they were dropped.
+    """
+
+    target: Expr
+    words: Expr
+    most: Expr
+
+
+@dataclass(eq=False)
 class Snapshot(Statement):
     """Put all of a cell's memory on the tape, or take it back."""
 
@@ -227,6 +259,7 @@ class Loop(Statement):
     trips: how often it ran, if there is a `goes_on`.
     replayed: whether backward runs it again, in place of a tape.
     parallel: whether threads share its trips. Each has its own sums, and `private` planes.
+    lanes: whether its trips are the lanes of a vector, which run each statement together.
     """
 
     index: Expr
@@ -239,6 +272,7 @@ class Loop(Statement):
     replayed: bool = False
     parallel: bool = False
     private: tuple[Place, ...] = ()
+    lanes: bool = False
 
     def reads(self) -> list[Expr]:
         ends = [each for each in (self.count, self.goes_on) if each is not None]
@@ -291,6 +325,10 @@ class Program:
     written: list[int] = field(default_factory=list)
     planes: int = 1
 
+    def cell(self, position: int) -> Cell:
+        """The root and plane of an input. The inputs are the arrays, for each plane in turn."""
+        return position % len(self.arrays), position // len(self.arrays)
+
 
 def statements(block: Iterable[Statement]) -> Iterator[Statement]:
     """Every statement, each before those inside it."""
@@ -315,6 +353,21 @@ def assigned_in(block: Iterable[Statement]) -> set[Expr]:
     for each in statements(block):
         found.update(each.defines(), each.locals() if isinstance(each, Loop) else ())
     return found
+
+
+def renamed(statement: Statement, changes: dict[Expr, Expr]) -> Any:
+    """A copy of a statement, with some symbols replaced wherever they stand."""
+
+    def copy(value: Any) -> Any:
+        if isinstance(value, Expr):
+            return substituted(value, changes)
+        if isinstance(value, Statement):
+            return type(value)(*map(copy, vars(value).values()))
+        if isinstance(value, tuple | list):
+            return getattr(value, "_make", type(value))(map(copy, value))
+        return value
+
+    return copy(statement)
 
 
 def free_symbols(statement: Statement) -> list[Expr]:

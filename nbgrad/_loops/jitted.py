@@ -14,7 +14,7 @@ from numba.extending import intrinsic, register_jitable
 from .._backend.cpu.intrinsics import call, pointer, reinterpret
 from .._scalar.printer import indent
 from . import frame as f
-from .execution import Sweep
+from .execution import Sweep, words_of
 from .ir import Check, Index, statements
 from .reading import ARRAY, CONSTANT, NUMBER, RESULT, TUPLE
 from .runtime import keep_alive
@@ -99,7 +99,8 @@ def value_and_grad(prepare: Callable[..., Any], examples: Sequence[Any], argnums
     texts = [text for kind, text in leaves if kind[0] == ARRAY]
     wanted = [texts.index(f"a{k}") for k in chosen]
     texts += [f"constant{k}" for k in range(len(reading.constants))]
-    sweeps = compiled.sweeps(tuple(sorted(set(wanted))))
+    build = compiled.build(words_of([*given.arrays, *reading.constants], given.numbers))
+    sweeps = build.sweeps(tuple(sorted(set(wanted))))
 
     parameters = ", ".join(f"a{k}" for k in range(len(kinds)))
     lines = [
@@ -109,7 +110,7 @@ def value_and_grad(prepare: Callable[..., Any], examples: Sequence[Any], argnums
     ]
     words, alive = [], ["frame"]
     for root, (text, (element, ndim)) in enumerate(zip(texts, program.arrays, strict=True)):
-        header = compiled.headers + root * compiled.header
+        header = build.headers + root * build.header
         if root in program.written:
             for other in (x for k, x in enumerate(texts) if k != root and program.arrays[k].ndim):
                 lines += [f"if overlap({text}, {other}):", "    raise ValueError(aliased)"]
@@ -135,7 +136,7 @@ def value_and_grad(prepare: Callable[..., Any], examples: Sequence[Any], argnums
             words.append(
                 f"reinterpret(np.float64({text}), np.int64)" if kind[1].kind == "f" else text
             )
-    start, result = f.ROOTS + program.roots, program.results[0]
+    start, result = build.start, program.results[0]
     lines += [f"frame[{start + k}] = {text}" for k, text in enumerate(words)]
     lines += _launch(sweeps.forward)
     lines += [f"{texts[root]}[:] = x{root}" for root in program.written]
@@ -162,7 +163,7 @@ def value_and_grad(prepare: Callable[..., Any], examples: Sequence[Any], argnums
         ]
     grads = [f"g{root}" if program.arrays[root].ndim else f"g{root}[0]" for root in wanted]
     lines.append(f"return value, ({', '.join(grads)}{',' * several})")
-    space |= {"np": np, "blank": compiled.blank_frame, "call": call, "pointer": pointer}
+    space |= {"np": np, "blank": build.blank_frame, "call": call, "pointer": pointer}
     space |= {"reinterpret": reinterpret, "keep_alive": keep_alive, "overlap": _overlap}
     space |= {"expect": _type_check(name, kinds)}
     space |= {"aliased": f"{name} writes to an argument that may share memory with another"}

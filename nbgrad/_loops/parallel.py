@@ -28,7 +28,8 @@ def own_roots(loop: Loop) -> set[int]:
     return {each.root for each in ir.statements(loop.body) if isinstance(each, ir.Allocate)}
 
 
-def _is_sum(loop: Loop, carry: Carry) -> bool:
+def is_sum(loop: Loop, carry: Carry) -> bool:
+    """Whether a loop does nothing with a float that it carries but add to it."""
     chain = {carry.inside}
 
     def is_apart(*values: Expr) -> bool:
@@ -101,7 +102,7 @@ def with_safe_threads(program: Program) -> Program:
         for each in block:
             if isinstance(each, Loop) and each.parallel:
                 safe = allowed and each.goes_on is None and _writes_own_rows(each, memory)
-                each = replace(each, parallel=safe and all(_is_sum(each, x) for x in each.carries))
+                each = replace(each, parallel=safe and all(is_sum(each, x) for x in each.carries))
             inside = allowed and not vars(each).get("parallel")
             result.append(ir.rebuilt(each, lambda inner, free=inside: visit(inner, free)))  # type: ignore[misc]
         return result

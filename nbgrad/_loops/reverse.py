@@ -2,6 +2,7 @@
 
 Backward gets a value by computing it again where that is cheap, by loading it again where memory
 has not changed since, and otherwise from the tape. A store is undone only if such a load needs it.
+If the tape is no longer without any such undoing, it holds the values themselves.
 """
 
 from __future__ import annotations
@@ -13,13 +14,16 @@ from typing import Any, NamedTuple
 
 from .._scalar.expr import Expr, constant, native, printed_operands, walk
 from . import ir
-from .analysis import Memory, active
-from .integers import ZERO
+from .analysis import Memory, active, lengths_in
+from .frame import NOT_A_NUMBER
+from .integers import ZERO, bare, whole
 from .ir import REAL, Block, Cell, Program, Statement
 from .parallel import own_roots
+from .sparse import filters_of, with_listed_trips
 from .tangent import chained
 
 NOTHING = constant(-0.0, REAL)  # LLVM drops an addition of this zero, and not of the other
+_UNIT = constant(1, REAL)
 _COSTLY = {"exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "pow", "sin", "cos", "tan"}
 _COSTLY |= {"tanh", "sigmoid", "erf", "erfc", "atan", "atan2", "asin", "acos", "sinh", "cosh"}
 
@@ -52,8 +56,19 @@ def _is_cheap(statement: Statement) -> bool:
     return isinstance(statement, ir.Index | ir.Stretch)
 
 
+def _with_inverses(part: Expr) -> Expr:
+    """A product that divides by nothing. Inverses are shared, and wait for no adjoint."""
+    part = bare(part)
+    if part.op == "div":
+        return native("mul", _with_inverses(part.args[0]), native("div", _UNIT, part.args[1]))
+    if part.op in ("mul", "neg", "select") and part.dtype is REAL:
+        return native(part.op, *map(_with_inverses, part.args))
+    return part
+
+
 class _Reversal:
-    def __init__(self, program: Program, inputs: Iterable[Cell]) -> None:
+    def __init__(self, program: Program, inputs: Iterable[Cell], undoes: bool, hasty: bool) -> None:
+        self.undoes = undoes
         self.program, self.memory = program, Memory(program)
         self.active = active(program, self.memory, inputs)
         self.order: dict[Statement, int] = {}
@@ -62,7 +77,14 @@ class _Reversal:
             self.order[each] = number
             for inner in ir.statements([each]) if isinstance(each, ir.Loop) else [each]:
                 self.since.setdefault(inner, number)
+        loops = [each for each in self.order if isinstance(each, ir.Loop)]
+        self.nested = {x for each in loops for x in ir.statements(each.body)}
+        in_lanes = {x for each in loops if each.lanes for x in ir.statements(each.body)}
+        self.nested -= in_lanes
+        hot = [each.body for each in loops if hasty and each in in_lanes]
+        self.unguarded = {name for body in hot for name in ir.assigned_in(body)}
         self.stores = {each: self.memory.touched([each], ir.Store) for each in self.order}
+        self.last_store = {cell: k for each, k in self.order.items() for cell in self.stores[each]}
         self.reloaded: dict[Cell, int] = {}  # the stores from here on must be undone
 
     def run(self) -> Adjoint:
@@ -82,6 +104,28 @@ class _Reversal:
                 self.reloaded.get(cell, len(self.order)), self.since[statement]
             )
 
+    def _source(self, name: Expr) -> Statement:
+        scope, position = self.owners[name]
+        return scope.block[position] if position >= 0 else Statement()
+
+    def _is_overwritten(self, load: ir.Load) -> bool:
+        cells = self.memory.cells(load.place)
+        return any(self.last_store.get(cell, -1) > self.since[load] for cell in cells)
+
+    def _lost_loads(self, statement: Statement) -> int:
+        """How many loads the tape would have to hold for backward to compute a float again."""
+        if statement.defines()[0].kind != "f":
+            return 0
+
+        def inputs(name: Expr) -> list[Expr]:
+            names = (
+                ir.symbols_in(*self._source(name).reads()) if _is_cheap(self._source(name)) else []
+            )
+            return [x for x in names if x.kind == "f" and x in self.owners and x not in self.known]
+
+        sources = map(self._source, walk(statement.defines(), inputs))
+        return sum(isinstance(each, ir.Load) and self._is_overwritten(each) for each in sources)
+
     def need(self, *values: Expr) -> None:
         """Make backward have these values, from the block that defines each."""
         for name in ir.symbols_in(*values):
@@ -89,12 +133,13 @@ class _Reversal:
                 continue
             self.known.add(name)
             scope, position = self.owners[name]
-            source = scope.block[position] if position >= 0 else Statement()
-            again = _is_cheap(source)
+            source = self._source(name)
+            again = _is_cheap(source) and (self.undoes or self._lost_loads(source) < 2)
             if isinstance(source, ir.Load):
                 cells = self.memory.cells(source.place)
                 between = scope.block[position : scope.position + 1]
-                if again := not any(cells & self.stores[each] for each in between):
+                again = not any(cells & self.stores[each] for each in between)
+                if again := again and (self.undoes or not self._is_overwritten(source)):
                     self._reload(cells, source)
             if again:
                 self.need(*source.reads())
@@ -107,10 +152,15 @@ class _Reversal:
 
     def spread(self, scope: _Scope, value: Expr, adjoint: Expr, result: Expr | None = None) -> None:
         """Add to the adjoint of each symbol that `value` reads."""
+        guarded = result not in self.unguarded
         for name in ir.symbols_in(value):
-            if name not in self.active or (part := chained(value, name, adjoint, result)) is None:
+            if (
+                name not in self.active
+                or (part := chained(value, name, adjoint, result, guarded)) is None
+            ):
                 continue
             self.need(part)
+            part = _with_inverses(part)
             owner = self.owners[name][0]
             if name not in self.adjoints:
                 self.adjoints[name] = ir.fresh(REAL, "g")
@@ -211,6 +261,13 @@ class _Reversal:
             if not any(self._is_undone(cell, last) for cell in shared):
                 self.in_parallel(scope, each, body, back, carries)
                 return [each]
+        if each.lanes and back:
+            # Each lane starts from the adjoint of a sum, and has its own part of every other.
+            scope.backward += [ir.Let(g, self.adjoints.get(x.result, NOTHING)) for x, g in carries]
+            scope.backward.append(replace(each, body=back, carries=self.totals(each, back)))
+            for carry, adjoint in carries:
+                self.spread(scope, carry.first, adjoint)
+            return [replace(each, body=body)]
         back += [ir.Let(adjoint, self.adjoints.get(x.inside, NOTHING)) for x, adjoint in carries]
         if not back:
             return [each]
@@ -227,11 +284,21 @@ class _Reversal:
             forward = [*(ir.Snapshot(cell, False) for cell in state), each]
         else:
             self.need(count)
+        reversal: Block = [ir.Loop(each.index, count, back, backwards=True)]
+        if each in self.nested and not each.replayed:
+            if filters := filters_of(body, [(x.following, x.inside) for x in each.carries]):
+                forward, reversal = with_listed_trips(recording, len(filters), count, back)
         scope.backward += [ir.Let(g, self.adjoints.get(x.result, NOTHING)) for x, g in carries]
-        scope.backward.append(ir.Loop(each.index, count, back, backwards=True))
+        scope.backward += reversal
         for carry, adjoint in carries:
             self.spread(scope, carry.first, adjoint)
         return forward
+
+    def totals(self, loop: ir.Loop, back: Block) -> list[ir.Carry]:
+        """The adjoints from outside a loop that its reverse adds to, as sums."""
+        assigned = ir.assigned_in(back)
+        adjoints = [self.adjoints.get(each) for each in ir.free_symbols(loop)]
+        return [ir.Carry(x, x, x, x) for x in adjoints if x is not None and x in assigned]
 
     def in_parallel(
         self, scope: _Scope, loop: ir.Loop, body: Block, back: Block, carries: list[Any]
@@ -251,16 +318,40 @@ class _Reversal:
                 for handle in (x for x in free if roots.get(x, set()) & roots[each.place.handle]):
                     place = self.shadow(ir.Place(handle, each.place.plane, ZERO, each.place.dtype))
                     private[id(handle), place.plane] = place
-        assigned = ir.assigned_in(back)
-        totals = [self.adjoints[x] for x in free if self.adjoints.get(x) in assigned]
         scope.backward += [ir.Let(g, self.adjoints.get(x.result, NOTHING)) for x, g in carries]
         trip = [*(ir.Let(x.inside, NOTHING) for x in loop.carries), *unwritten(body), *back]
-        sums = [ir.Carry(each, each, each, each) for each in totals]
+        sums = self.totals(loop, back)
         scope.backward.append(replace(loop, body=trip, carries=sums, private=(*private.values(),)))
         for carry, adjoint in carries:
             self.spread(scope, carry.first, adjoint)
 
 
-def reverse(program: Program, inputs: Iterable[Cell]) -> Adjoint:
-    """Backward turns the adjoints of the outputs into those of `inputs`, and uses up the tape."""
-    return _Reversal(program, inputs).run()
+def _pushes(block: Block) -> float:
+    """Roughly how long a tape the block writes."""
+    total: float = sum(isinstance(each, ir.Push) for each in block)
+    for each in block:
+        trips = 32 if isinstance(each, ir.Loop) and not each.lanes else 1
+        total += trips * sum(map(_pushes, each.blocks()))
+    return total
+
+
+def _refusing_nan(program: Program, root: int, plane: int) -> Block:
+    handle, element = program.handles[root], program.arrays[root].dtype
+    count = native("floor_divide", lengths_in(program)[handle], whole(element.itemsize))
+    index, value, found, inside = map(ir.fresh, (ir.INT, REAL, ir.BOOL, ir.BOOL))
+    carry = ir.Carry(found, inside, ir.nothing(found), inside | (value != value))
+    load = ir.Load(value, ir.Place(handle, plane, index, element))
+    return [ir.Loop(index, count, [load], [carry]), ir.Check(found, NOT_A_NUMBER)]
+
+
+def reverse(program: Program, inputs: Sequence[Cell], hasty: bool) -> Adjoint:
+    """Backward turns the adjoints of the outputs into those of `inputs`, and uses up the tape.
+
+    If `hasty`, loops inside lanes let a zero times an infinite slope be NaN, which saves a third
+    of their work. Backward then fails with `NOT_A_NUMBER` if any gradient is that.
+    """
+    ways = [_Reversal(program, inputs, undoes, hasty) for undoes in (False, True)]
+    best = min((x.run() for x in ways), key=lambda x: _pushes(x.forward) + _pushes(x.backward))
+    for root, plane in inputs if ways[0].unguarded else ():
+        best.backward.extend(_refusing_nan(program, root, plane + program.planes))
+    return best

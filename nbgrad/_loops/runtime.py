@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,12 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
+from .._backend.cpu import table as t
 from .._backend.cpu.intrinsics import WORDS, call, compare_and_swap, pointer
 from . import frame as f
 
-_HAS_THREADS = os.name == "posix"
 _PRIVATE_HEADER = 32  # words, which have room for every plane
+PART_SIGNATURE = types.void(*[types.int64] * 4)
 SERVICE_SIGNATURE = types.void(WORDS, types.int64, types.int64, types.int64, types.int64)
 
 
@@ -32,8 +32,6 @@ def _libc(typing: Any, name: Any, arguments: Any) -> Any:
             "realloc": (address, address, word),
             "memmove": (address, address, address, word),
             "memset": (address, address, ir.IntType(32), word),
-            "pthread_create": (ir.IntType(32), address, address, address, address),
-            "pthread_join": (ir.IntType(32), address, address),
             "free": (ir.VoidType(), address),
         }[name.literal_value]
         values = [
@@ -43,9 +41,7 @@ def _libc(typing: Any, name: Any, arguments: Any) -> Any:
         declared = ir.FunctionType(result, kinds)
         function = cgutils.get_or_insert_function(builder.module, declared, name.literal_value)
         value = builder.call(function, values)
-        if result is address:
-            return builder.ptrtoint(value, word)
-        return builder.zext(value, word) if isinstance(result, ir.IntType) else word(0)
+        return builder.ptrtoint(value, word) if result is address else word(0)
 
     return types.int64(name, arguments), emit
 
@@ -57,13 +53,15 @@ def keep_alive(typing: Any, values: Any) -> Any:
 
 
 @register_jitable
-def _zeroed(frame: Any, total: int) -> Any:
+def _zeroed(frame: Any, total: int, start: int) -> Any:
+    """Memory that is zero from `start` on."""
     shared = pointer(frame[f.SHARED], np.int64)
     for slot in range(1, 1 + f.SPARE_BLOCKS if total >= f.MIN_SPARE_BYTES else 1):
         spare = shared[slot]
         if spare and compare_and_swap(shared, slot, spare, 0):
             if pointer(spare, np.int64)[f.TOTAL] == total:
-                return _libc("memset", (spare, 0, total))
+                _libc("memset", (spare + start, 0, total - start))
+                return spare
             if not compare_and_swap(shared, slot, 0, spare):
                 _libc("free", (spare,))
     return _libc("calloc", (total, 1))
@@ -94,15 +92,16 @@ def _allocate(frame: Any, root: int, size: int, planes: int) -> None:
         link, place = block, f.NEXT
     size = (max(size, 2 * largest) + 63) & -64
     header = 8 * (f.PLANES + planes)
-    total = header + 64 + size * planes
-    address = _zeroed(frame, total)
+    pitch = size + (f.STAGGER if size >= 4096 else 0)
+    total = header + 64 + pitch * planes
+    address = _zeroed(frame, total, header + pitch)  # the values themselves start unset
     if not address:
         frame[f.FAILURE] = f.OUT_OF_MEMORY
         return
     block = pointer(address, np.int64)
-    block[f.BYTES], block[f.TOTAL] = size, total
+    block[f.NEXT], block[f.BYTES], block[f.HELD], block[f.TOTAL] = 0, size, 0, total
     for plane in range(planes):
-        block[f.PLANES + plane] = ((address + header + 63) & -64) + plane * size
+        block[f.PLANES + plane] = ((address + header + 63) & -64) + plane * pitch
     frame[f.ANSWER] = link[place] = address
 
 
@@ -208,36 +207,38 @@ def _join(frame: Any, child: Any, words: int) -> None:
     _release(child)
 
 
+def run_part(table: int, team: int, part: int, parts: int) -> None:
+    """What the pool calls. A team is a function and a size, and then frames of that size."""
+    words = pointer(team, np.int64)
+    call(words[0], (team + (1 + part) * words[1],))
+
+
 @register_jitable
 def _fork(frame: Any, part: int, count: int, large: int) -> None:
-    """Share a loop among new threads, so that none is left for a fork of the process to lose."""
-    function, given = pointer(frame[f.PARTS], np.int64)[part], frame[f.TAPE] + 8 * frame[f.TOP]
-    threads = max(1, min(pointer(frame[f.THREADS], np.int64)[0], count)) if large else 1
+    """Share a loop among the threads of the pool."""
+    table, given = pointer(frame[f.THREADS], np.int64), frame[f.TAPE] + 8 * frame[f.TOP]
+    threads = max(1, min(pointer(table[t.POOL], np.int64)[t.THREADS], count)) if large else 1
     head, tail = f.ROOTS + frame[f.ROOT_COUNT], pointer(given, np.int64)[f.WORDS]
-    size = 8 * (head + tail + 16)  # then the thread, and a gap between cache lines
-    memory = _libc("calloc", (size, threads))
-    if not memory:
+    size = 8 * (head + tail + 16)  # with a gap between cache lines
+    team = _libc("calloc", (size, 1 + threads))
+    if not team:
         frame[f.FAILURE] = f.OUT_OF_MEMORY
         return
+    pointer(team, np.int64)[0] = pointer(frame[f.PARTS], np.int64)[part]
+    pointer(team, np.int64)[1] = size
     share = (count + threads - 1) // threads
-    for k in range(threads - 1, -1, -1):
-        address = memory + k * size
+    for k in range(threads):
+        address = team + (1 + k) * size
         child, words = pointer(address, np.int64), pointer(address + 8 * head, np.int64)
         for word in range(f.SERVICE, f.PRIVATE):
             child[word] = frame[word]
         _libc("memmove", (address + 8 * head, given, 8 * tail))
         words[f.START], words[f.STOP] = k * share, min(count, (k + 1) * share)
-        child[f.ANSWER], thread = address + 8 * head, address + 8 * (head + tail)
-        if not _HAS_THREADS or not k or _libc("pthread_create", (thread, 0, function, address)):
-            words[tail] = 0
-            call(function, (address,))
-    for k in range(threads):
-        running = pointer(memory + k * size, np.int64)[head + tail]
-        if _HAS_THREADS and running:
-            _libc("pthread_join", (running, 0))
-    for k in range(threads):
-        _join(frame, pointer(memory + k * size, np.int64), memory + k * size + 8 * head)
-    _libc("free", (memory,))
+        child[f.ANSWER] = address + 8 * head
+    call(table[t.SHARE], (frame[f.THREADS], team, threads))
+    for k in range(1, 1 + threads):
+        _join(frame, pointer(team + k * size, np.int64), team + k * size + 8 * head)
+    _libc("free", (team,))
 
 
 def service(frame: Any, request: int, a: int, b: int, c: int) -> None:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import functools
+import hashlib
 import itertools
 import math
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 from .._backend.cpu import source as cpu
 from .._core.dtypes import dtype
@@ -15,6 +19,7 @@ from .._scalar.expr import Expr, constant
 from .._scalar.printer import Printer, indent
 from . import frame as f
 from . import ir
+from .analysis import Memory
 from .integers import ZERO, minus, plus
 from .ir import Block, Program
 from .parallel import work_of
@@ -24,12 +29,12 @@ _SIGNS = {"add": "+", "sub": "-", "mul": "*"}
 # Most such loops run one element at a time, where libm is the quicker, and gives Numba's own bits.
 _FROM_LIBM = {"exp", "expm1", "log", "log2", "log10", "log1p", "pow", "sin", "cos", "tanh"}
 _TAPE = [
-    f"reals, wholes = pointer(frame[{f.TAPE}], np.float64), pointer(frame[{f.TAPE}], np.int64)",
+    f"reals, wholes = zoned(frame[{f.TAPE}], np.float64, 0), zoned(frame[{f.TAPE}], np.int64, 0)",
     f"room = frame[{f.CAPACITY}]",
 ]
 
 
-class _Scalars(Printer):
+class Scalars(Printer):
     """Leaves out the casts that int64 and float64 do not need, which Numba is slow to compile."""
 
     def constant(self, expr: Expr) -> str:
@@ -56,20 +61,30 @@ def _stored_as(element: dtype) -> str:
     return "np.uint8" if element.kind == "b" else f"np.{element.name}"
 
 
-def _most_pushes(block: Block) -> int | None:
-    """How many words a block can put on the tape, if that has a bound."""
-    if any(isinstance(each, ir.Loop | ir.Snapshot) for each in ir.statements(block)):
-        return None
-    return sum(isinstance(each, ir.Push) for each in ir.statements(block))
+@functools.cache
+def imported(module: str, names: str) -> str:
+    """The line that imports from this package. It changes with the code, as a cache key must."""
+    files = [f"{each}.py" for each in (module, "frame", "pointers")]
+    digest = hashlib.sha256(b"".join(Path(__file__).with_name(x).read_bytes() for x in files))
+    return f"from {__package__}.{module} import {names}  # {digest.hexdigest()[:16]}"
 
 
-class _Writer:
-    def __init__(self, program: Program, body: Block, shadowed: Collection[int]) -> None:
-        self.program, self.shadowed = program, shadowed
+class Writer:
+    """Prints one function. The roots that are `shadowed` have adjoints, and `varying` are lanes."""
+
+    printer_type = Scalars
+
+    def __init__(
+        self, program: Program, body: Block, shadowed: Collection[int], varying: dict[Expr, int]
+    ) -> None:
+        self.program, self.shadowed, self.varying = program, shadowed, varying
+        self.header, self.zones = [imported("pointers", "opaque, zoned")], Memory(program).zones()
         self.natives = cpu._Kernel((), ())  # spells the natives as for any other op
-        self.printer = _Scalars(self.natives._spell, '@register_jitable(error_model="numpy")')
+        self.printer = self.printer_type(
+            self.natives._spell, '@register_jitable(error_model="numpy")'
+        )
         self.names: dict[Expr, str] = {}
-        self.temporaries = 0
+        self.temporaries, self.numbers = 0, itertools.count()
         self.reserved = False  # whether the tape is known to have room
         self.planes: dict[Expr, dict[int, dtype]] = defaultdict(dict)
         for each in ir.statements(body):
@@ -87,11 +102,24 @@ class _Writer:
         self.lines += [f"top = frame[{f.TOP}]", *_TAPE] * self.taped
         self.block(body)
         self.lines += [f"frame[{f.TOP}] = top"] * self.taped
-        definitions = [*self.natives.definitions, *self.printer.constants]
+        definitions = [
+            *dict.fromkeys(self.header),
+            *self.natives.definitions,
+            *self.printer.constants,
+        ]
         return cpu.wrap([*self.lines, *ending], definitions)
 
     def name(self, symbol: Expr) -> str:
-        return self.names.setdefault(symbol, f"{ir.stem_of(symbol)}{len(self.names)}")
+        if symbol not in self.names:
+            self.names[symbol] = f"{ir.stem_of(symbol)}{next(self.numbers)}"
+        return self.names[symbol]
+
+    def most_pushes(self, block: Block) -> int | None:
+        """How many words a block can put on the tape, if that has a bound."""
+        inner = list(ir.statements(block))
+        if any(isinstance(x, ir.Loop | ir.Snapshot) and not vars(x).get("lanes") for x in inner):
+            return None
+        return sum(self.varying.get(each.value, 1) for each in inner if isinstance(each, ir.Push))
 
     def text(self, value: Expr) -> str:
         """Source for a value, after any lines that it needs."""
@@ -105,6 +133,9 @@ class _Writer:
         self.lines += lines[:-1]
         return f"({lines[-1].partition(' = ')[2]})"
 
+    def value_for(self, target: Expr, value: Expr) -> str:
+        return self.text(value)
+
     def define(self, target: Expr, text: str) -> None:
         self.lines.append(f"{self.name(target)} = {text}")
         self.open(target)
@@ -113,12 +144,16 @@ class _Writer:
         """Name the planes of a block that the program uses."""
         for plane, element in sorted(self.planes.get(handle, {}).items()):
             address = f"pointer({self.name(handle)}, np.int64)[{f.PLANES + plane}]"
+            zone = 1 + plane + 2 * self.program.planes * self.zones.get(handle, 0)
             self.lines.append(
-                f"{self.name(handle)}_{plane} = pointer({address}, {_stored_as(element)})"
+                f"{self.name(handle)}_{plane} = zoned({address}, {_stored_as(element)}, {zone})"
             )
 
+    def pointer(self, place: ir.Place) -> str:
+        return f"{self.name(place.handle)}_{place.plane}"
+
     def element(self, place: ir.Place) -> str:
-        return f"{self.name(place.handle)}_{place.plane}[{self.text(place.offset)}]"
+        return f"{self.pointer(place)}[{self.text(place.offset)}]"
 
     def nested(self, header: str, start: int) -> None:
         """Put the lines from `start` on under a header."""
@@ -138,21 +173,23 @@ class _Writer:
         self.lines += _TAPE
         self.nested(f"if top + {words} > room:", start)
 
-    def fail(self, test: str, failure: int, details: Sequence[Expr]) -> None:
+    def fail(self, test: str, failure: int, details: Sequence[Expr], form: str = "{}") -> None:
         start = len(self.lines)
         for word, value in enumerate(details, f.DETAIL):
-            self.lines.append(f"frame[{word}] = {self.text(value)}")
+            self.lines.append(f"frame[{word}] = {form.format(self.text(value))}")
         self.lines += [f"frame[{f.FAILURE}] = {failure}", "return"]
         self.nested(f"if {test}:", start)
 
     def block(self, block: Block) -> None:
         outer = self.reserved
         for position, each in enumerate(block):
-            if _most_pushes([each]) is None:
+            if self.most_pushes([each]) is None:
                 self.reserved = False
-            elif not self.reserved and _most_pushes([each]):
-                run = itertools.takewhile(lambda x: _most_pushes([x]) is not None, block[position:])
-                self.reserve(str(_most_pushes(list(run))))
+            elif not self.reserved and self.most_pushes([each]):
+                run = itertools.takewhile(
+                    lambda x: self.most_pushes([x]) is not None, block[position:]
+                )
+                self.reserve(str(self.most_pushes(list(run))))
                 self.reserved = True
             getattr(self, f"_{type(each).__name__.lower()}")(each)
         self.reserved = outer
@@ -169,14 +206,14 @@ class _Writer:
         self.define(each.target, text)
 
     def _store(self, each: ir.Store) -> None:
-        element, value = self.element(each.place), self.text(each.value)
-        value = f"{element} + {value}" if each.adds else value
-        narrow = each.place.dtype not in (ir.INT, ir.REAL)
-        self.lines.append(
-            f"{element} = {_stored_as(each.place.dtype)}({value})"
-            if narrow
-            else f"{element} = {value}"
-        )
+        self.write(each.place, self.text(each.value), each.adds)
+
+    def write(self, place: ir.Place, value: str, adds: bool) -> None:
+        element = self.element(place)
+        value = f"{element} + {value}" if adds else value
+        if place.dtype not in (ir.INT, ir.REAL):
+            value = f"{_stored_as(place.dtype)}({value})"
+        self.lines.append(f"{element} = {value}")
 
     def _index(self, each: ir.Index) -> None:
         index, size = self.text(each.value), self.text(each.size)
@@ -213,6 +250,14 @@ class _Writer:
         texts = {"f": "reals[top]", "i": "wholes[top]", "b": "wholes[top] != 0"}
         self.define(each.target, texts[each.target.kind])
 
+    def _trim(self, each: ir.Trim) -> None:
+        words = self.text(each.words)
+        self.define(each.target, words)
+        most = self.text(each.most)
+        start = len(self.lines)
+        self.lines += [f"top -= {words}", f"{self.name(each.target)} = -1"]
+        self.nested(f"if {words} > {most} or top > {f.MAX_SPARSE_WORDS}:", start)
+
     def _snapshot(self, each: ir.Snapshot) -> None:
         self.lines.append(f"frame[{f.TOP}] = top")
         self.request(f.RESTORE if each.restores else f.KEEP, *each.cell)
@@ -224,7 +269,8 @@ class _Writer:
             start = len(self.lines)
             self.block(block)
             for merge in each.merges:
-                self.lines.append(f"{self.name(merge.result)} = {self.text(merge[side])}")
+                value = self.value_for(merge.result, merge[side])
+                self.lines.append(f"{self.name(merge.result)} = {value}")
             if side == 1 or len(self.lines) > start:
                 self.nested(header, start)
         for merge in each.merges:
@@ -255,7 +301,7 @@ class _Writer:
         sums = [each._replace(first=constant(0, ir.REAL)) for each in loop.carries]
         trip = [ir.Let(loop.index, plus(start, step)), *loop.body]
         body = tuned([ir.Loop(step, minus(stop, start), trip, sums)])
-        w = _Writer(self.program, body, self.shadowed)
+        w = type(self)(self.program, body, self.shadowed, self.varying)
         w.lines.append(f"given = frame[{f.ANSWER}]")
         words = [(f.START, start), (f.STOP, stop), *enumerate(inputs, f.SUMS + len(sums))]
         for word, each in words:
@@ -271,28 +317,45 @@ class _Writer:
         totals = enumerate((w.name(each.result) for each in sums), f.SUMS)
         return w.module(body, [f"pointer(given, np.float64)[{k}] = {name}" for k, name in totals])
 
+    def writes_neighbouring_rows(self, loop: ir.Loop) -> bool:
+        """If so, LLVM must not test for overlap once for all trips, since it would find some."""
+        for inner in ir.statements(loop.body):
+            if isinstance(inner, ir.Loop) and not any(each.blocks() for each in inner.body):
+                places = [x.place for x in inner.body if isinstance(x, ir.Load | ir.Store)]
+                for store in (x.place for x in inner.body if isinstance(x, ir.Store)):
+                    same = [
+                        x for x in places if x.handle is store.handle and x.plane == store.plane
+                    ]
+                    if any(x.offset is not store.offset for x in same):
+                        return True
+        return False
+
     def _loop(self, each: ir.Loop) -> None:
         if each.parallel:
             self._fork(each)
             return
         index, outer = self.name(each.index), self.reserved
         count = None if each.count is None else self.text(each.count)
-        pushes = _most_pushes(each.body)
+        pushes = self.most_pushes(each.body)
         if pushes and each.goes_on is None:  # once for all trips, so that the loop can use lanes
             self.reserve(f"min({count}, {2**48}) * {pushes}")
             self.reserved = True
         for carry in each.carries:
-            self.lines.append(f"{self.name(carry.inside)} = {self.text(carry.first)}")
+            value = self.value_for(carry.inside, carry.first)
+            self.lines.append(f"{self.name(carry.inside)} = {value}")
         self.lines.append(f"{index} = {count if each.backwards else 0}")
         start = len(self.lines)
         self.lines += [f"{index} -= 1"] * each.backwards
+        if self.writes_neighbouring_rows(each):
+            self.lines.append(f"{index} = opaque({index})")
         for carry in each.carries:
             self.open(carry.inside)
         self.block(each.body)
         if each.goes_on is not None:
             self.lines.append(f"{index}_on = {self.text(each.goes_on)}")
         for carry in each.carries:
-            self.lines.append(f"{self.name(carry.inside)}_next = {self.text(carry.following)}")
+            value = self.value_for(carry.inside, carry.following)
+            self.lines.append(f"{self.name(carry.inside)}_next = {value}")
         self.lines += [f"{self.name(x.inside)} = {self.name(x.inside)}_next" for x in each.carries]
         self.lines += [f"{index} += 1"] * (not each.backwards)
         self.lines += [] if each.goes_on is None else [f"if not {index}_on:", "    break"]
@@ -304,15 +367,15 @@ class _Writer:
             self.define(each.trips, index)
         self.reserved = outer
 
-
-def source_of(program: Program, body: Block, shadowed: Collection[int] = ()) -> list[str]:
-    """The module for a program's body or for one of its sweeps, and one for each parallel loop."""
-    body = tuned(body)
-    w = _Writer(program, body, shadowed)
-    w.define(ir.NO_BLOCK, f"frame[{f.BLANK}]")
-    for root, handle in enumerate(program.handles):
-        w.define(handle, f"frame[{f.ROOTS + root}]")
-    for word, name in enumerate(program.parameters, f.ROOTS + program.roots):
-        forms = {"i": "{}", "b": "{} != 0", "f": "reinterpret({}, np.float64)"}
-        w.define(name, forms[name.kind].format(f"frame[{word}]"))
-    return [w.module(body), *w.parts]
+    @classmethod
+    def modules(cls, program: Program, body: Block, *details: Any) -> list[str]:
+        """The module for a program's body or one of its sweeps, and one for each parallel loop."""
+        body = tuned(body)
+        w = cls(program, body, *details)
+        w.define(ir.NO_BLOCK, f"frame[{f.BLANK}]")
+        for root, handle in enumerate(program.handles):
+            w.define(handle, f"frame[{f.ROOTS + root}]")
+        for word, name in enumerate(program.parameters, f.ROOTS + program.roots):
+            forms = {"i": "{}", "b": "{} != 0", "f": "reinterpret({}, np.float64)"}
+            w.define(name, forms[name.kind].format(f"frame[{word}]"))
+        return [w.module(body), *w.parts]

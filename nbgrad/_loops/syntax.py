@@ -21,7 +21,8 @@ from .._scalar.reader.values import MIXED, Variables, is_number, widest
 from . import arrays, ir
 from .emitter import Emitter
 from .integers import ONE, ZERO, minus, plus, times, whole
-from .values import Array, Pending, View, assemble, blank, split
+from .prelude import PRELUDE, is_part_of_prelude
+from .values import Array, Bound, Pending, View, assemble, blank, split
 
 _LIBRARIES = {"nbgrad", "numpy", "numba", "scipy", "torch", "random"}
 _OUTSIDE = "do it outside the kernel, and pass the result in"
@@ -231,6 +232,8 @@ class Expressions(syntax.Evaluator):
         e, name = self.e, getattr(function, "__name__", "this")
         if isinstance(function, functools.partial) and any(x is e for x in function.args):
             return _checked(function, "this method", args, kwargs)
+        if isinstance(function, Bound):
+            return self.call(function.function, function.array, *args, **kwargs)
         if isinstance(function, library.Method):
             raise Refusal("a number has no methods here", "use a function of `math` or NumPy")
         if not callable(function) or type(function).__hash__ is None:
@@ -243,6 +246,10 @@ class Expressions(syntax.Evaluator):
             return e.settled(args[0].shape[0])
         if function in arrays.FUNCTIONS:
             return _checked(functools.partial(arrays.FUNCTIONS[function], e), name, args, kwargs)
+        if own := PRELUDE.get(function, function if is_part_of_prelude(function) else None):
+            return self.inline(own, args, kwargs)
+        if function is np.ndindex:
+            return _checked(self._ndindex, name, args, kwargs)
         parallel = function is getattr(sys.modules.get("numba"), "prange", MIXED)
         if parallel or function is range:
             return _checked(functools.partial(self._range, parallel), name, args, kwargs)
@@ -286,6 +293,19 @@ class Expressions(syntax.Evaluator):
         step = e.integer(step)
         count = arrays.steps_in(e, start, stop, step)
         return Items(count, lambda k: e.settled(plus(start, times(k, step))), parallel)
+
+    def _ndindex(self, *sizes: Any) -> Items:
+        e, given = self.e, sizes[0] if len(sizes) == 1 and type(sizes[0]) is tuple else sizes
+        shape = arrays.shape_from(e, given)
+
+        def item(k: Any) -> tuple[Any, ...]:
+            indices = []
+            for size in shape[:0:-1]:
+                k, index = e.scalar(divmod, k, size)
+                indices.append(index)
+            return (k, *indices[::-1])
+
+        return Items(e.let(functools.reduce(times, shape)), item)
 
     def _enumerate(self, iterable: Any, start: Any = 0) -> Items:
         items, first = self.items(iterable), self.e.integer(start)

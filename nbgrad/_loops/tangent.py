@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from .._scalar.expr import Expr, constant
+from .._scalar.expr import Expr, constant, printed_operands, walk
 from .._scalar.formula import pull_back
 from .._scalar.op import ScalarOp
 from .._scalar.ops.logic import where
@@ -18,19 +18,30 @@ from .ir import REAL, Block, Cell, Program
 
 
 def _unless_zero(factor: Expr, product: Expr) -> Expr:
-    return where(factor == 0, factor, product)
+    return where(factor == 0, 0, product)
 
 
 # A value that was computed and not used, such as 1 / 0 before a test, must not turn a sum to NaN.
 unless_zero = ScalarOp(_unless_zero, dfactor=lambda: 0, dproduct=lambda g: g)
 
 
-def chained(value: Expr, name: Expr, factor: Expr, result: Expr | None = None) -> Expr | None:
+def _values(expr: Expr) -> list[Expr]:
+    return printed_operands(expr)[expr.op == "select" :]
+
+
+def chained(
+    value: Expr, name: Expr, factor: Expr, result: Expr | None = None, guarded: bool = True
+) -> Expr | None:
     """`factor` times the derivative of `value` by a symbol, or None if that is zero."""
     product = pull_back(value, factor, name, result)
     if product.value == 0:
         return None
-    return product if len(ir.symbols_in(product)) == 1 else unless_zero(factor, product)
+    if not guarded:
+        return product
+    natives = [x for x in walk([product], _values) if x.expansion is None and x.value is None]
+    if len(ir.symbols_in(product)) == 1 or all(x is factor or x.op == "select" for x in natives):
+        return product
+    return unless_zero(factor, product)
 
 
 def with_tangents(program: Program, inputs: Iterable[Cell]) -> Program:

@@ -10,11 +10,10 @@ from typing import Any
 
 from .._scalar.expr import Expr, constant
 from . import ir
-from .integers import ONE, ZERO, bare, linear, minus, plus, times
+from .integers import ONE, ZERO, Line, line_of, linear, minus, plus, times
 from .ir import Block, Loop
 
 MAX_REACH = 8  # of a stencil along a row, for its adjoint to be gathered
-Line = tuple[Expr, Expr]  # an integer on the first trip, and what each trip adds to it
 
 
 class _Inner:
@@ -37,22 +36,7 @@ class _Inner:
         return self.changing.isdisjoint(ir.symbols_in(*values))
 
     def line(self, value: Expr) -> Line | None:
-        value = bare(value)
-        if value in self.lines:
-            return self.lines[value]
-        if self.is_fixed(value):
-            return value, ZERO
-        if value.op not in ("add", "sub", "mul"):
-            return None
-        a, b = map(self.line, value.args)
-        if a is None or b is None:
-            return None
-        if value.op != "mul":
-            combine = plus if value.op == "add" else minus
-            return combine(a[0], b[0]), combine(a[1], b[1])
-        if a[1] is not ZERO and b[1] is not ZERO:
-            return None
-        return times(a[0], b[0]), plus(times(a[0], b[1]), times(a[1], b[0]))
+        return line_of(value, self.lines, self.is_fixed)
 
     def _take(self, each: ir.Statement) -> None:
         quick = each
@@ -157,7 +141,8 @@ def tuned(block: Block) -> Block:
     result: Block = []
     for each in block:
         counted = isinstance(each, Loop) and each.count is not None
-        if vars(each).get("parallel"):  # tuned when it gets a function of its own
+        # A parallel loop is tuned when it gets a function of its own. In lanes, checks cost little.
+        if isinstance(each, Loop) and (each.parallel or each.lanes):
             result.append(each)
         elif counted and not any(isinstance(x, Loop) for x in ir.statements(each.blocks()[0])):
             result += _versions(each)  # type: ignore[arg-type]

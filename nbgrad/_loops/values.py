@@ -47,6 +47,14 @@ class Pending:
 Array = View | Pending
 
 
+@dataclass(frozen=True, eq=False)
+class Bound:
+    """A method of an array that is the same as a NumPy function."""
+
+    function: Any
+    array: Array
+
+
 def split(value: Any) -> tuple[Any, list[Any]]:
     """A value's type, which is fixed when it is read, and the numbers that can change."""
     if is_number(value):

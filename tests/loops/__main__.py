@@ -8,7 +8,7 @@ import itertools
 import random
 import sys
 
-from .checks import MODES, check, expectation, load, random_call
+from .checks import MODES, check, expectation, in_lanes, load, random_call
 from .uncompiled import uncompiled
 
 
@@ -69,7 +69,8 @@ def main():
         tally["with Hessian-vector products"] += modes == MODES
         compiled = tally["programs"] <= options.compiled
         tally["compiled"] += compiled
-        with contextlib.nullcontext() if compiled else uncompiled():
+        lanes = in_lanes(seed) if seed % 4 else contextlib.nullcontext()
+        with lanes, contextlib.nullcontext() if compiled else uncompiled():
             if error := failure(call, modes, expected):
                 tally["failed"] += 1
                 print(f"seed {seed}: {error!r:.200}", flush=True)

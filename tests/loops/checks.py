@@ -1,14 +1,18 @@
 """Holds a kernel to plain Python for values, and to the oracle for derivatives."""
 
+import contextlib
 import hashlib
 import linecache
 import math
+import random
 from dataclasses import dataclass, field
+from unittest import mock
 
 import numpy as np
 from hypothesis import strategies
 
 import nbgrad
+from nbgrad._loops import costs, frame, ir
 from nbgrad.autograd import forward_ad
 
 from . import oracle
@@ -138,6 +142,30 @@ def check(call, modes=MODES, expected=None):
         if mode == "hessian":
             curves = gradient((slopes * flat(directions)).sum(), leaves, False)
             agree("Hessian-vector product", flat(curves), expected.hessian)
+
+
+@contextlib.contextmanager
+def in_lanes(seed=None, width=2):
+    """Put loops in lanes, however short: the outermost that can be, or with a seed a random few."""
+    rng = random.Random(seed or 0)
+
+    def choose(planner, words, threads):
+        def visit(block, forked):
+            for each in block:
+                wanted = isinstance(each, ir.Loop) and (seed is None or rng.random() < 0.8)
+                if wanted and (plan := planner.plan_for(each)):
+                    yield each.index, plan.threads and not forked and rng.random() < 0.3
+                else:
+                    for inner in each.blocks():
+                        yield from visit(inner, forked or getattr(each, "parallel", False))
+
+        return frozenset(visit(planner.program.body, False))
+
+    with (
+        mock.patch.object(costs.Planner, "choose", choose),
+        mock.patch.object(frame, "LANES", width),
+    ):
+        yield
 
 
 def load(source):

@@ -157,6 +157,23 @@ def _atan2(y, x):
     return MATH.atan(y / x)
 
 
+def _interp(x, xp, fp):
+    if isinstance(x, np.ndarray):
+        return np.array([_interp(each, xp, fp) for each in x])
+    k = sum(each <= x for each in xp)
+    if k in (0, len(xp)):
+        return fp[min(k, len(xp) - 1)]
+    return (fp[k] * (x - xp[k - 1]) + fp[k - 1] * (xp[k] - x)) / (xp[k] - xp[k - 1])
+
+
+def _inverse(a):
+    """By Faddeev and LeVerrier's recurrence, which needs no pivots."""
+    adjugate = identity = np.eye(len(a))
+    for k in range(1, len(a)):
+        adjugate = a @ adjugate - identity * (np.trace(a @ adjugate) / k)
+    return adjugate * (len(a) / np.trace(a @ adjugate))
+
+
 _SMOOTH = {name: _on_duals(name) for name in DERIVATIVES}
 MATH = types.SimpleNamespace(
     **vars(math) | _SMOOTH | {"fabs": abs, "pow": pow, "hypot": _hypot, "atan2": _atan2}
@@ -171,6 +188,12 @@ _ON_ARRAYS = {
     "ones": lambda shape, dtype=float: _filled(shape, 1.0, dtype),
     "empty": lambda shape, dtype=float: _filled(shape, None if dtype is float else 0, dtype),
     "full": _filled,
+    "interp": _interp,
+    "var": (_variance := lambda x: (x * x).mean() - x.mean() ** 2),
+    "std": lambda x: MATH.sqrt(_variance(x)),
+    "linalg": types.SimpleNamespace(
+        norm=lambda x: MATH.sqrt((x * x).sum()), inv=_inverse, solve=lambda a, b: _inverse(a) @ b
+    ),
 }
 NUMPY = types.SimpleNamespace(**vars(np) | _ON_ARRAYS)
 

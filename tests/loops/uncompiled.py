@@ -35,12 +35,63 @@ class Maths:
         return getattr(np, name, None) or (lambda x: np.float64(getattr(math, name)(x)))
 
 
+class Vectors(Maths):
+    """Stands for the module of lanes, with a NumPy array for each vector."""
+
+    def __init__(self, width):
+        self.lanes = np.arange(width)
+        self.load_row, self.store_row, self.add_to_row = self.load, self.store, self.add_to
+        vars(self).update(
+            {name: getattr(operator, name) for name in "add sub mul neg and_ or_ xor".split()},
+            **{name: getattr(operator, name) for name in "lt le gt ge eq ne".split()},
+            div=np.divide,
+            not_=np.invert,
+            pow=np.power,
+            select=np.where,
+            real=np.float64,
+            whole=np.int64,
+            truncate=np.int64,
+            erf=np.vectorize(math.erf),
+            erfc=np.vectorize(math.erfc),
+        )
+
+    def spread(self, value):
+        return np.full(len(self.lanes), value)
+
+    def steps(self, start, step):
+        return start + step * self.lanes
+
+    def total(self, value):
+        return self.spread(value).sum()
+
+    def first(self, value, mask):
+        return self.spread(value)[self.spread(mask)][0]
+
+    def load(self, memory, offset, step, mask):
+        mask = self.spread(mask)
+        values = self.spread(np.nan if memory.dtype.kind == "f" else 2**40)  # as no lane may use
+        values[mask] = memory[self.steps(offset, step)[mask]]
+        return values
+
+    def store(self, memory, offset, step, mask, value):
+        mask = self.spread(mask)
+        memory[self.steps(offset, step)[mask]] = self.spread(value)[mask]
+
+    def add_to(self, memory, offset, step, mask, value):
+        mask = self.spread(mask)
+        for at, term in zip(self.steps(offset, step)[mask], self.spread(value)[mask], strict=True):
+            memory[at] += term
+
+
 NAMES = {
     **{name: getattr(np, name) for name in ("floor", "ceil", "trunc", "rint", "sqrt", "fmod")},
     "np": np,
     "math": Maths(),
     "maths": Maths(),
     "pointer": pointer,
+    "zoned": lambda address, element, zone: pointer(address, element),
+    "opaque": lambda value: value,
+    "vectors": Vectors,
     "call": call,
     "select": lambda test, yes, no: yes if test else no,
     "reinterpret": lambda value, element: np.asarray(value).view(element)[()],

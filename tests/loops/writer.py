@@ -202,7 +202,10 @@ class Writer:
             loops = [self.for_range] * (9 - 3 * scope.depth) + [self.while_loop] * 2
             kinds += loops + [self.branch] * 3
             if scope.vectors and self.result:
-                kinds += [self.parallel]
+                kinds += [self.parallel, *[self.independent] * 3]
+            if scope.matrices:
+                kinds += [self.wavefront] * 2
+            kinds += [self.cutoff]
         if scope.in_loop:
             kinds += [self.jump] * 2
         if self.result and self.chance(0.5):
@@ -397,6 +400,78 @@ class Writer:
         self.result = result
         scope.vectors.append(out)
         scope.floats.append(total)
+
+    def independent(self):
+        """A loop that can often run in lanes: it has a scratch array, inner loops and branches."""
+        scope, (i, j, k), (out, work, total) = (
+            self.scope,
+            map(self.name, "ijk"),
+            map(self.name, "wwt"),
+        )
+        self.line(f"{out}, {work}, {total} = {self.new_vector()}, {self.new_vector()}, 0.0")
+        bounds, offsets = self.pick(*RANGES)
+        result, self.result = self.result, None
+        with self.inside(f"for {i} in range({bounds}):") as inner:
+            inner.indices += [i + offset for offset in offsets] * 2 + inner.integers
+            inner.fixed += [*inner.floats, *[f"{out}[{i}]"] * self.chance(0.3)]
+            inner.constants += inner.vectors
+            inner.fixed += [f"{name}[{i}, {self.index(0)}]" for name in inner.matrices]
+            inner.floats, inner.vectors, inner.integers, inner.buffers = [], [], [], []
+            matrices, inner.matrices, inner.in_loop = inner.matrices, [], False
+            self.line(f"{(private := self.name('t'))} = {self.number(1)}")
+            inner.floats.append(private)
+            if self.chance(0.3):
+                self.line(f"{(work := self.name('w'))} = np.zeros_like({out})")
+            with self.inside(f"for {j} in range({self.pick('n', 'n', 'n', 'n - 1')}):") as middle:
+                middle.indices.append(j)
+                if matrices and self.chance(0.8):
+                    with self.inside(f"for {k} in range(n):"):
+                        self.line(f"{private} += {self.pick(*matrices)}[{i}, {k}] * {self.atom(0)}")
+                self.line(f"{work}[{j}] = {private} * {self.number(1)}")
+            with self.inside(
+                f"for {j} in range(n - {self.pick(0, 0, 0, 1)}):", loop=True
+            ) as middle:
+                middle.indices.append(j)
+                middle.fixed += [f"{work}[{j}]"] * 3
+                self.block(2)
+                if self.chance(0.3):
+                    self.assign(f"{work}[{j}]")
+            with self.inside(f"if {self.pick('True', self.condition())}:"):
+                target = self.pick(f"{out}[{i}] =", f"{out}[{i}] +=", f"{out}[{self.index()}] +=")
+                self.line(f"{target} {private} * {self.number(1)}")
+                self.line(f"{total} += {self.number(1)}")
+        self.result = result
+        scope.vectors += [out]
+        scope.floats.append(total)
+
+    def cutoff(self):
+        """An inner loop whose trips do nothing unless they pass a test."""
+        i, j = map(self.name, "ij")
+        with self.inside(f"for {i} in range(n):"), self.inside(f"for {j} in range(n):") as inner:
+            inner.indices += [i, j, j]
+            inner.in_loop = False
+            if self.chance(0.4):
+                with self.inside(f"if {i} == {j}:"):
+                    self.line("continue")
+            self.line(f"{(gap := self.name('t'))} = {self.element()} - {self.element()}")
+            inner.fixed += [gap] * 3
+            total = self.pick(*inner.floats)
+            with self.inside(f"if {gap} > {self.pick('0.1', '0.6')}:"):
+                self.line(f"{total} += {gap} * {self.pick(*UNARY).format(gap)}")
+                if self.chance(0.3):
+                    self.block(1)
+
+    def wavefront(self):
+        """A sweep over a table, in which each element is set from some of its neighbours."""
+        (i, j), table = map(self.name, "ij"), self.pick(*self.scope.matrices)
+        (rows, downs), (columns, rights) = (self.pick(*RANGES[2:8]) for _ in range(2))
+        cells = [f"{table}[{i}{down}, {j}{right}]" for down in downs for right in rights]
+        with self.inside(f"for {i} in range({rows}):"):
+            with self.inside(f"for {j} in range({columns}):") as inner:
+                inner.indices += [i, j]
+                inner.matrices, inner.fixed = [], inner.fixed + cells * 2
+                value = self.pick(*BINARY).format(self.pick(*cells), self.pick(*cells))
+                self.line(f"{self.pick(*cells)} = 0.5 * {value} + {self.number(1)}")
 
     # Functions
 

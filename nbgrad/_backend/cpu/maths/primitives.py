@@ -31,7 +31,9 @@ def inlined(formula: Callable[..., Real]) -> Any:
     definition = fixed_arity[formula.__code__.co_argcount]
     functools.update_wrapper(definition, formula)
     del definition.__wrapped__  # type: ignore[attr-defined]
-    return intrinsic(definition)
+    function = intrinsic(definition)
+    function.formula = formula  # for callers whose values are vectors
+    return function
 
 
 @inlined
