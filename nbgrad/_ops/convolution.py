@@ -14,12 +14,12 @@ from typing import Any
 from .._backend.loops import check_devices
 from .._core.layout import Layout, Shape, contiguous
 from .._core.state import local, plans, remember
-from .._graph.nodes import Label
-from .._graph.record import record
+from .._graph.nodes import Edges, Label
+from .._graph.record import needs_grad, record, record_jointly
 from .._graph.tensor import Tensor, as_tensor_argument
 from .axes import require_kind
 from .correlation import Outputs, Weights
-from .jobs import has_loops
+from .jobs import has_loops, packed
 from .publish import publish
 from .views import reshaped
 from .windows import (
@@ -62,12 +62,22 @@ class Convolution:
         result = self.loops[key](source, w, bias)
         if not local.state.grad_enabled and local.state.dual is None:
             return result
+        if not transposed and local.state.dual is None and needs_grad(w):
+            kept = (source, w) if needs_grad(source) else (source,)
+            return record_jointly(self.label, result, self._gradients, (source, w, bias), *kept)
         rules: Any
         if transposed:
             rules = (source, self.forward, w), (w, self.weight_of_input, source)
         else:
             rules = (source, self.transposed, w), (w, self.weight_of_output, source)
         return record(self.label, result, *rules, (bias, _channel_sums))
+
+    def _gradients(self, grad: Tensor, wanted: Edges, x: Tensor, w: Any = None) -> Sequence[Any]:
+        grad = packed(grad)
+        dx = wanted[0] and self.transposed(grad, w)
+        if wanted[1] and not local.state.grad_enabled and local.state.dual is None:
+            return dx, *self._weights(x, grad)
+        return dx, wanted[1] and self.weight_of_input(x, grad), wanted[2] and _channel_sums(grad)
 
     def forward(self, x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
         """The output."""
@@ -97,7 +107,7 @@ class Convolution:
 
     def weight_of_input(self, x: Tensor, y: Tensor) -> Tensor:
         """What has the weight's shape: its gradient, if `x` or `y` is a gradient."""
-        result = self._weights(x, y)
+        result, _ = self._weights(x, y)
         if not local.state.grad_enabled and local.state.dual is None:
             return result
         return record(self.label, result, (x, self._input_of, y), (y, self._output_of, x))

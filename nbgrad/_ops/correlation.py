@@ -121,7 +121,7 @@ class Phase:
         ]
         size, plane = len(columns[0]), math.prod(target.shape[2:])
         self.positions = samples * size
-        self.numbers = (samples, size, self.terms, groups, self.channels)
+        self.numbers: tuple[int, ...] = (samples, size, self.terms, groups, self.channels)
         self.numbers += (self.inputs * padding.plane, plane)
         if narrow < wide:
             padding.is_needed = True  # a vector reads past the end of a row
@@ -180,7 +180,7 @@ class Outputs:
 
 
 class Weights:
-    """Computes the gradient of a weight, in parts whose number does not depend on the threads."""
+    """Computes the gradients of the weight and the bias, in parts that no thread count changes."""
 
     def __init__(
         self, source: Layout, weight: Layout, target: Layout, along: Sequence[Slide], groups: int
@@ -199,12 +199,13 @@ class Weights:
         self.run = prepare(name, count * p.columns, reads, [self.parts], self.numbers, p.work)
         self.packing = (p.terms, p.block, p.blocks, p.channels, count, size)
         reads, jobs = [self.parts, self.taps._layout], groups * p.blocks
-        self.unpack = prepare(
-            "convolution.unpack", jobs, reads, [weight], self.packing, count * size
-        )
+        self.bias = _flat(target.shape[1], weight)
+        writes = [weight, self.bias]
+        self.unpack = prepare("convolution.unpack", jobs, reads, writes, self.packing, count * size)
 
-    def __call__(self, x: Tensor, grad: Tensor) -> Tensor:
-        x, grad, parts, out = self.padding(x), packed(grad), empty(self.parts), empty(self.weight)
+    def __call__(self, x: Tensor, grad: Tensor) -> tuple[Tensor, Tensor]:
+        x, grad, parts = self.padding(x), packed(grad), empty(self.parts)
         self.run(x._pointer, grad._pointer, self.table._pointer, parts._pointer, *self.numbers)
-        self.unpack(parts._pointer, self.taps._pointer, out._pointer, *self.packing)
-        return out
+        dw, db = empty(self.weight), empty(self.bias)
+        self.unpack(parts._pointer, self.taps._pointer, dw._pointer, db._pointer, *self.packing)
+        return dw, db

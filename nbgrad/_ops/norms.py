@@ -122,6 +122,8 @@ def _tracking(
     eps: float,
 ) -> Tensor:
     """A normalisation that updates running statistics if it `learns`, and otherwise uses them."""
+    if label is BATCH and as_tensor_argument(x, label.op)._layout.shape == (0,):
+        return x.clone()
     op, per_sample = label.op, learns and label is INSTANCE
     norm = _plan(_over_channels, label, 0 if per_sample else None, x, *affine, *running)
     if (running[0] is None) != (running[1] is None):

@@ -6,7 +6,7 @@ import functools
 import math
 from typing import Any
 
-from .._backend.launch import run_map
+from .._backend.launch import identity, prepare_reduce, run_map
 from .._backend.loops import Launch, check_devices
 from .._core import dtypes
 from .._core.layout import Layout, Shape, contiguous
@@ -136,8 +136,16 @@ class Norm:
         self.backward(*pointers, dx._pointer, dw._pointer, db._pointer, *self.numbers, *settings)
         if self.parts is self.parameter:
             return [dx, dw, db]
-        shape = self.parameter.shape
-        return [dx, wanted[1] and sum_to(dw, shape), wanted[2] and sum_to(db, shape)]
+        return [dx, wanted[1] and self._summed(dw), wanted[2] and self._summed(db)]
+
+    @functools.cached_property
+    def _sum(self) -> Launch:
+        return prepare_reduce("sum", identity, [self.parts], self.parameter)
+
+    def _summed(self, parts: Tensor) -> Tensor:
+        total = empty(self.parameter)
+        self._sum(parts._pointer, total._pointer, 0.0)
+        return total
 
     def _standardised(self, x: Tensor, stats: Tensor, given: bool, eps: float) -> list[Tensor]:
         """The regrouped input in deviations, the factor that gives those, and the moments."""

@@ -55,6 +55,11 @@ def exchange(
 ) -> None:
     """Fill or empty `tile[j * block + c]`, which stands for `planes[c * step + places[j]]`."""
     side, j = v.side(tile), 0
+    if not fills and count > 1 and places[1] > places[0] + 1:  # planes compete for the cache
+        for c in range(valid):
+            for i in range(count):
+                planes[c * step + places[i]] = tile[i * block + c]
+        return
     while j < count:
         line, column = v.at(tile, j * block), v.at(planes, places[j])
         if valid >= side and j + side <= count and places[j + side - 1] - places[j] == side - 1:
@@ -87,12 +92,21 @@ def pack(
 
 
 def unpack(
-    job: int, parts: Any, taps: Any, out: Any,
+    job: int, parts: Any, taps: Any, out: Any, dbias: Any,
     terms: int, block: int, blocks: int, channels: int, count: int, part_step: int,
 ) -> None:  # fmt: skip
-    """Sum `count` packed gradients, whose blocks have `TILE` spare rows, into the weight's form."""
+    """Sum `count` packed gradients into the weight's form.
+
+    Each block has `TILE` more rows, for a tile to run over into, and the last is for the bias.
+    """
     first, panel = job % blocks * block, v.at(parts, job * (terms + TILE) * block)
     sums, target = v.scratch(out, _ROOM), v.at(out, (job // blocks * channels + first) * terms)
+    valid = min(block, channels - first)
+    for c in range(valid):
+        shift = 0.0
+        for part in range(count):
+            shift += panel[part * part_step + (terms + TILE - 1) * block + c]
+        dbias[job // blocks * channels + first + c] = shift
     for start in range(0, terms, CHUNK):
         size = min(CHUNK, terms - start)
         for i in range(0, size * block, v.lanes(out)):
@@ -101,7 +115,6 @@ def unpack(
                 source = v.at(panel, part * part_step + start * block)
                 total = total + v.load_until(source, i, size * block, 0)
             v.store(sums, i, total)
-        valid = min(block, channels - first)
         exchange(sums, block, target, terms, valid, v.at(taps, start), size, 0)
 
 
@@ -146,6 +159,10 @@ def wide_outputs(
     while k < terms:  # in runs whose weights stay in the first cache
         panel, offsets = v.at(packed, (number * terms + k) * block), v.at(table, 2 * size + k)
         for j in range(0, count, TILE):
+            if k == 0:  # the processor does not foresee writes to so many planes
+                for c in range(j * block // CHUNK, min(valid, (j + TILE) * block // CHUNK)):
+                    for i in range(0, count, block):
+                        v.prefetch(out, (channel + c) * plane + places[i])
             accumulate(
                 v.at(tile, j * block), x, v.at(starts, j), offsets, panel, min(run, terms - k)
             )
@@ -176,6 +193,10 @@ def wide_weights(
         exchange(panel, block, v.at(grad, channel * plane), plane, valid, places, count, 1)
         for k in range(0, terms, TILE):
             accumulate(v.at(sums, k * block), x, v.at(table, 2 * size + k), starts, panel, count)
+        total, place = v.zero_pair(x), (terms + TILE - 1) * block
+        for j in range(count):
+            total = total + v.load_pair(panel, j * block)
+        v.store(sums, place, total + v.load_pair(sums, place))
 
 
 def narrow_outputs(
@@ -191,6 +212,10 @@ def narrow_outputs(
     spread(starts, table, size, groups * x_step, first, count)
     spread(places, v.at(table, size), size, every * plane, first, count)
     spread(counts, v.at(table, 2 * size), size, 0, first, count)
+    limits = v.scratch(table, _POSITIONS)
+    for j in range(count - 1, -1, -1):
+        end = places[j] + counts[j]
+        limits[j] = limits[j + 1] if j + 1 < count and places[j + 1] == end else end
     for channel in range(job % blocks * every // blocks, (job % blocks + 1) * every // blocks):
         source, weights = v.at(x, channel // channels * x_step), v.at(packed, channel * terms)
         shift, target = v.zeros(x) + (bias[channel] if biased else 0.0), v.at(out, channel * plane)
@@ -211,12 +236,11 @@ def narrow_outputs(
             v.store(tile, (j + 4) * lanes, s4)
             v.store(tile, (j + 5) * lanes, s5)
         for j in range(count):
-            if stride == 1 and out_stride == 1:
-                v.store_until(target, places[j], places[j] + counts[j], v.load(tile, j * lanes))
+            if stride == 1 and out_stride == 1:  # it may run over those that follow it
+                v.store_until(target, places[j], limits[j], v.load(tile, j * lanes))
             else:
-                v.copy(
-                    v.at(target, places[j]), out_stride, v.at(tile, j * lanes), stride, counts[j]
-                )
+                vector = v.at(tile, j * lanes)
+                v.copy(v.at(target, places[j]), out_stride, vector, stride, counts[j])
 
 
 def narrow_weights(
@@ -239,11 +263,15 @@ def narrow_weights(
         spread(places, v.at(table, size), size, every * plane, first, count)
         spread(counts, v.at(table, 2 * size), size, 0, first, count)
         for channel in range(low, high):
+            total = v.zeros(x)
             for j in range(count):
                 row = v.at(grad, channel * plane + places[j])
                 v.store(panel, j * lanes, v.load_until(row, 0, counts[j] if stride == 1 else 0, 0))
                 if stride != 1:
                     v.copy(v.at(panel, j * lanes), stride, row, 1, counts[j])
+            for j in range(count):
+                total = total + v.load(panel, j * lanes)
+            parts[(channel + 1) * (terms + TILE) - 1] += v.total(total)
             source = v.at(x, channel // channels * x_step)
             for k in range(0, terms, 5):
                 x0, x1 = v.at(source, offsets[k]), v.at(source, offsets[k + 1])

@@ -25,18 +25,25 @@ def forward(job: int, x: Any, out: Any, rows: int, width: int, share: int, is_lo
             peaks, others = others, v.larger(peaks, v.load_until(x, i, end, LOWEST))
             i += v.lanes(x)
         peak = v.largest(v.larger(peaks, others))
+        pairs, tail = v.widen(v.zero_pair(x)), end - width % (2 * v.lanes(x))
+        for i in range(start, tail, 2 * v.lanes(x)):  # two polynomials at once hide the latency
+            both = v.exp(v.load_pair(x, i) - peak)
+            pairs = pairs + v.widen(both)
+            if not is_log:
+                v.store(out, i, both)
         totals = v.widen(v.zeros(x))
-        for i in range(start, end, v.lanes(x)):
+        for i in range(tail, end, v.lanes(x)):
             terms = v.exp(v.load_until(x, i, end, LOWEST) - peak)
             totals = totals + v.widen(terms)
             if not is_log:
                 v.store_until(out, i, limit, terms)
+        total = v.total(pairs) + v.total(totals)
         if is_log:
-            shift = math.log(v.total(totals))
+            shift = math.log(total)
             for i in range(start, end, v.lanes(x)):
                 v.store_until(out, i, limit, v.load_until(x, i, limit, 0) - peak - shift)
         else:
-            scale = 1 / v.total(totals)
+            scale = 1 / total
             for i in range(start, end, v.lanes(x)):
                 v.store_until(out, i, limit, v.load_until(out, i, limit, 0) * scale)
 

@@ -164,6 +164,20 @@ def _place(builder: Any, pointer: Any, index: Any, kind: Any) -> Any:
     return builder.bitcast(builder.gep(pointer, [index]), kind.as_pointer())
 
 
+@intrinsic
+def prefetch(typing: Any, pointer: Any, index: Any) -> Any:
+    """Begin to bring `pointer[index]` into the cache. It need not exist."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        operands = [_place(builder, *args, ir.IntType(8)), _INT(0), _INT(2), _INT(1)]
+        kind = ir.FunctionType(ir.VoidType(), [each.type for each in operands])
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), operands
+        )
+
+    return types.void(pointer, types.int64), emit
+
+
 def _loader(registers: int) -> Any:
     def typed(typing: Any, pointer: Any, index: Any) -> Any:
         result = _vector_at(pointer, registers)
