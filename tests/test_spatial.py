@@ -11,7 +11,8 @@ import nbgrad
 import nbgrad.nn.functional as F
 from nbgrad import nn
 from nbgrad._core.state import forget_plans
-from nbgrad._ops import jobs
+from nbgrad._ops import jobs, winograd
+from nbgrad._ops.windows import Slide
 from nbgrad.autograd import InplaceError, forward_ad
 
 EXHAUSTIVE = os.environ.get("NBGRAD_TEST_ALL") == "1"
@@ -71,6 +72,20 @@ def test_a_transposed_convolution_spreads_each_element():
         return np.convolve(spaced, w.ravel())[None, 1:-1]
 
     check(lambda x, w: F.conv_transpose1d(x, w, None, 3, 1), reference, draw(1, 9), draw(1, 1, 2))
+
+
+def test_winograds_method_in_float32():
+    x, w, b, seed = draw(3, 51, 21, 27), draw(94, 51, 3, 3), draw(94), draw(3, 94, 21, 25)
+    assert winograd.pays(
+        *(nbgrad.empty(a.shape)._layout for a in (x, seed)), [Slide(0, 3, 1, 0, 1, 0)] * 2, 1
+    )
+    results = []
+    for dtype in (nbgrad.float32, nbgrad.float64):  # which multiplies directly
+        images, *rest, grad = (nbgrad.from_numpy(a.astype(dtype.numpy)) for a in (x, w, b, seed))
+        y = F.conv2d(images.requires_grad_(), *rest, padding=(1, 0))
+        results.append([y, *nbgrad.autograd.grad(y, images, grad)])
+    for ours, expected in zip(*results, strict=True):
+        close(ours, expected.detach().numpy().astype("f4"), 2e-6)
 
 
 def test_nan_stays_in_its_channel():
@@ -142,6 +157,13 @@ def test_pooling():
     x = draw(3, 3, 4, 7)
     check(nn.MaxPool2d((2, 3)), lambda x: blocks(x).max((3, 5)), x)
     check(nn.AvgPool2d((2, 3)), lambda x: blocks(x).mean((3, 5)), x)
+
+
+def test_a_long_moving_average():
+    def reference(x):
+        return np.convolve(x[0], np.ones(601) / 601, "same")[None]
+
+    check(nn.AvgPool1d(601, 1, 300), reference, draw(1, 3000))
 
 
 def test_the_first_maximum_wins_and_nan_beats_it():
@@ -267,6 +289,15 @@ def random_convolution(r):
     )
 
 
+def random_3_by_3(r):
+    inputs, outputs = r.randint(16, 90), r.randint(30, 90)
+    x = (r.randint(1, 9), inputs, r.randint(5, 20), r.randint(5, 20))
+    options = {"padding": (r.randint(0, 2), r.randint(0, 3))}
+    if r.random() < 0.7:
+        return "conv2d", [x, (outputs, inputs, 3, 3), (outputs,)], options
+    return "conv_transpose2d", [x, (inputs, outputs, 3, 3), (outputs,)], options
+
+
 def random_pooling(r):
     n, kind = r.randint(1, 3), r.choice(["max", "avg", "adaptive_max", "adaptive_avg"])
     x = (r.randint(1, 3), r.randint(1, 9), *(r.randint(7, 12) for _ in range(n)))
@@ -342,6 +373,7 @@ def random_softmax(r):
     "case",
     [
         random_convolution,
+        random_3_by_3,
         random_pooling,
         random_interpolation,
         random_warp,

@@ -33,6 +33,7 @@ from .windows import (
     summed_windows,
     windows_of,
 )
+from .winograd import Winograd, pays
 
 
 class Convolution:
@@ -52,13 +53,14 @@ class Convolution:
         y = (samples, weight[0], *(s.count for s in along))
         self.x, self.w, self.y = (contiguous(s, like.dtype, like.device) for s in (x, weight, y))
         self.has_loops = all(map(has_loops, (self.x, self.w, self.y)))
-        self.loops: dict[tuple[bool, bool], Outputs] = {}
+        self.loops: dict[tuple[bool, bool], Outputs | Winograd] = {}
 
     def _outputs(self, transposed: bool, source: Tensor, w: Tensor, bias: Tensor | None) -> Tensor:
         key = (transposed, bias is not None)
         if key not in self.loops:
-            layouts = (self.y, self.w, self.x) if transposed else (self.x, self.w, self.y)
-            self.loops[key] = Outputs(*layouts, self.along, self.groups, *key)
+            a, b = (self.y, self.x) if transposed else (self.x, self.y)
+            kind = Winograd if pays(a, b, self.along, self.groups) else Outputs
+            self.loops[key] = kind(a, self.w, b, self.along, self.groups, *key)
         result = self.loops[key](source, w, bias)
         if not local.state.grad_enabled and local.state.dual is None:
             return result

@@ -44,13 +44,14 @@ def _transposed(s: Slide) -> list[Line]:
     return lines
 
 
-def _grid(coordinates: Sequence[Any], steps: Sequence[int]) -> np.ndarray:
+def grid(coordinates: Sequence[Any], steps: Sequence[int]) -> np.ndarray:
     """The offset of each combination of coordinates, in row-major order."""
     terms = [np.array(each, np.int64) * step for each, step in zip(coordinates, steps, strict=True)]
     return np.ravel(functools.reduce(np.add.outer, terms))
 
 
-def _flat(count: int, like: Layout) -> Layout:
+def flat(count: int, like: Layout) -> Layout:
+    """The layout of a vector."""
     return contiguous((count,), like.dtype, like.device)
 
 
@@ -73,9 +74,9 @@ class Padding:
             return source
         (*outer, width), planes = source.shape[2:], math.prod(source.shape[:2])
         slack, share = vector_bytes() // source.dtype.itemsize, shares(4096, self.plane)
-        self.layout = _flat(planes * self.plane + slack, source)
+        self.layout = flat(planes * self.plane + slack, source)
         rows = [range(low, low + n) for low, n in zip(self.before, [*outer, 1], strict=True)]
-        self.rows = table(_grid(rows, self.steps))
+        self.rows = table(grid(rows, self.steps))
         self.numbers = (planes, share, math.prod(outer), width, self.plane, slack)
         reads, work = [source, self.rows._layout], 2 * self.layout.numel
         jobs = shares(planes, share)
@@ -91,6 +92,28 @@ class Padding:
         return out
 
 
+class Packing:
+    """Copies some taps of a weight to blocks of `block` output channels."""
+
+    def __init__(
+        self, weight: Layout, groups: int, transposed: bool, block: int, taps: Sequence[Any]
+    ) -> None:
+        order = slice(1, None, -1) if transposed else slice(2)
+        channels, inputs = (weight.shape[0] // groups, weight.shape[1])[order]
+        outer, inner = weight.strides[order]
+        self.taps = table(grid([range(inputs), *taps], [inner, *weight.strides[2:]]))
+        terms, blocks = self.taps._layout.numel, shares(channels, block)
+        self.layout = flat(groups * blocks * terms * block, weight)
+        self.numbers = (terms, block, blocks, channels, outer, weight.numel // groups)
+        layouts, work = ([weight, self.taps._layout], [self.layout]), 2 * self.layout.numel
+        self.launch = prepare("convolution.pack", groups * blocks, *layouts, self.numbers, work)
+
+    def __call__(self, weight: Tensor) -> Tensor:
+        out = empty(self.layout)
+        self.launch(weight._pointer, self.taps._pointer, out._pointer, *self.numbers)
+        return out
+
+
 class Phase:
     """The tables and the sizes for one line in each dimension."""
 
@@ -100,7 +123,7 @@ class Phase:
         samples, self.groups, self.channels = target.shape[0], groups, target.shape[1] // groups
         self.inputs, self.lines = padding.source.shape[1] // groups, lines
         shifts = [np.add(x.shifts, low) for x, low in zip(lines, padding.before, strict=True)]
-        offsets = _grid([range(self.inputs), *shifts], [padding.plane, *padding.steps])
+        offsets = grid([range(self.inputs), *shifts], [padding.plane, *padding.steps])
         self.terms, lanes, row = len(offsets), vector_bytes() // target.dtype.itemsize, lines[-1]
         length, per_vector = len(row.targets), shares(lanes, row.stride)
         # Rough counts of cycles for one row of a group.
@@ -116,8 +139,8 @@ class Phase:
         picks = [np.arange(0, len(x.targets), n) for x, n in zip(lines, every, strict=True)]
         pairs = list(zip(picks, lines, strict=True))
         columns = [
-            _grid([j * x.stride for j, x in pairs], padding.steps),
-            _grid([x.targets.start + j * x.targets.step for j, x in pairs], target.strides[2:]),
+            grid([j * x.stride for j, x in pairs], padding.steps),
+            grid([x.targets.start + j * x.targets.step for j, x in pairs], target.strides[2:]),
         ]
         size, plane = len(columns[0]), math.prod(target.shape[2:])
         self.positions = samples * size
@@ -150,29 +173,20 @@ class Outputs:
         lines = [(_transposed if transposed else _plain)(each) for each in along]
         self.target, self.padding = target, Padding(source, lines)
         phases = [Phase(each, self.padding, target, groups) for each in itertools.product(*lines)]
-        padded, bias = self.padding.prepare(), _flat(target.shape[1], target) if biased else weight
-        self.packed = _flat(max(groups * p.blocks * p.block * p.terms for p in phases), target)
-        outer, inner = weight.strides[1::-1] if transposed else weight.strides[:2]
+        padded, bias = self.padding.prepare(), flat(target.shape[1], target) if biased else weight
         self.steps = []
         for p in phases:
-            picks = [range(p.inputs), *(line.taps for line in p.lines)]
-            taps = table(_grid(picks, [inner, *weight.strides[2:]]))
-            packing = (p.terms, p.block, p.blocks, p.channels, outer, weight.numel // groups)
-            reads, jobs = [weight, taps._layout], groups * p.blocks
-            pack = prepare(
-                "convolution.pack", jobs, reads, [self.packed], packing, 2 * weight.numel
-            )
-            reads = [padded, self.packed, bias, p.table._layout]
+            pack = Packing(weight, groups, transposed, p.block, [line.taps for line in p.lines])
+            reads = [padded, pack.layout, bias, p.table._layout]
             jobs, numbers = shares(p.positions, CHUNK) * p.columns, (*p.numbers, biased)
             run = prepare(f"convolution.{p.kind}_outputs", jobs, reads, [target], numbers, p.work)
-            self.steps.append((pack, taps, packing, run, p.table, numbers))
+            self.steps.append((pack, run, p.table, numbers))
 
     def __call__(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        x, weight = self.padding(x), packed(weight)
+        x, weight, out = self.padding(x), packed(weight), empty(self.target)
         bias = weight if bias is None else packed(bias)
-        panels, out = empty(self.packed), empty(self.target)
-        for pack, taps, packing, run, offsets, numbers in self.steps:
-            pack(weight._pointer, taps._pointer, panels._pointer, *packing)
+        for pack, run, offsets, numbers in self.steps:
+            panels = pack(weight)
             run(
                 x._pointer, panels._pointer, bias._pointer, offsets._pointer, out._pointer, *numbers
             )
@@ -190,7 +204,7 @@ class Weights:
         p = Phase([each[0] for each in lines], self.padding, target, groups)
         share = PANEL * shares(p.positions, PANEL * shares(16, p.columns))
         count, size = shares(p.positions, share), groups * p.blocks * p.block * (p.terms + TILE)
-        self.parts, self.table = _flat(count * size, weight), p.table
+        self.parts, self.table = flat(count * size, weight), p.table
         self.taps, self.numbers = table(np.arange(p.terms)), (*p.numbers, share)
         name, reads = (
             f"convolution.{p.kind}_weights",
@@ -199,7 +213,7 @@ class Weights:
         self.run = prepare(name, count * p.columns, reads, [self.parts], self.numbers, p.work)
         self.packing = (p.terms, p.block, p.blocks, p.channels, count, size)
         reads, jobs = [self.parts, self.taps._layout], groups * p.blocks
-        self.bias = _flat(target.shape[1], weight)
+        self.bias = flat(target.shape[1], weight)
         writes = [weight, self.bias]
         self.unpack = prepare("convolution.unpack", jobs, reads, writes, self.packing, count * size)
 

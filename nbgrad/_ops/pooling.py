@@ -18,6 +18,7 @@ from .._graph.record import record
 from .._graph.tensor import Tensor, as_tensor_argument, empty
 from .axes import require_kind
 from .basic import filled, from_host
+from .convolution import Convolution
 from .jobs import has_loops, packed, prepare, row_major_of, shares, table
 from .publish import publish
 from .resampling import Resampling, adaptive_ranges, means
@@ -25,39 +26,44 @@ from .views import reshaped
 from .windows import Sizes, Slide, frozen, is_batch, per_dim, require_planes, slides
 
 OutputSize = int | Sequence[int | None]
+Ranges = tuple[np.ndarray, np.ndarray, int]  # along a dimension: starts, ends, and the step within
+_MOST_ENTRIES = 2**20  # of a matrix of means whose rows overlap much
 
 
-def _combined(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """The offsets of each window's elements over two dimensions, from those over each."""
-    sums = a[:, None, :, None] + b[None, :, None, :]
-    return sums.reshape(len(a) * len(b), a.shape[1] * b.shape[1])
+def _elements(offsets: np.ndarray, windows: tuple[np.ndarray, int]) -> np.ndarray:
+    """Extend a row of offsets per window by one more dimension. Short windows repeat their last."""
+    (starts, lengths), step = windows[0].T[..., None], windows[1]
+    more = starts + step * np.minimum(np.arange(lengths.max(initial=1)), lengths - 1)
+    sums = offsets[:, None, :, None] + more[None, :, None, :]
+    return sums.reshape(len(offsets) * len(more), offsets.shape[1] * more.shape[1])
 
 
 class MaxPool:
-    """Finds maxima, given for each dimension a row of coordinates for each window."""
+    """Finds the maxima of windows over the last dimensions."""
 
-    def __init__(self, label: Label, source: Layout, windows: Sequence[np.ndarray]) -> None:
+    def __init__(self, label: Label, source: Layout, ranges: Sequence[Ranges]) -> None:
         require_kind(label.op, source.dtype, "if")
         self.label, self.source = label, row_major_of(source)
-        self.lead, sizes = source.shape[: -len(windows)], source.shape[-len(windows) :]
-        self.size, self.count = math.prod(sizes), math.prod(map(len, windows))
-        self.layout = contiguous((*self.lead, *map(len, windows)), source.dtype, source.device)
-        self.indices = self.layout.compact(dtypes.int64)
-        *outer, columns = (w * step for w, step in zip(windows, row_major(sizes), strict=True))
-        rows = functools.reduce(_combined, outer, np.zeros((1, 1), np.int64))
-        self.has_loops = has_loops(self.layout)
+        self.lead, sizes = source.shape[: -len(ranges)], source.shape[-len(ranges) :]
+        counts = [len(starts) for starts, _, _ in ranges]
+        self.size, self.count = math.prod(sizes), math.prod(counts)
+        self.layout = contiguous((*self.lead, *counts), source.dtype, source.device)
+        self.indices, self.has_loops = self.layout.compact(dtypes.int64), has_loops(self.layout)
+        along = [(np.array([[0, 1]], np.int64), 0)] * (3 - len(ranges)) + [
+            (np.stack([starts * stride, (ends - starts - 1) // step + 1], 1), step * stride)
+            for (starts, ends, step), stride in zip(ranges, row_major(sizes), strict=True)
+        ]
         if not self.has_loops:
-            self.windows = from_host(_combined(rows, columns), place=source.device)
+            elements = functools.reduce(_elements, along, np.zeros((1, 1), np.int64))
+            self.windows = from_host(elements, place=source.device)
             return
-        self.rows, self.columns = table(rows), table(columns)
+        tables, steps = zip(*along, strict=True)
+        self.windows = table(np.concatenate(tables))
         planes, share = math.prod(self.lead), 16 * shares(64, self.count)
         self.jobs, self.shared = shares(planes, share), (planes, share, self.size)
-        self.numbers = (*self.shared, *rows.shape, *columns.shape)
-        reads, writes = (
-            [self.source, self.rows._layout, self.columns._layout],
-            [self.layout, self.indices],
-        )
-        work = 8 * planes * rows.size * columns.size
+        self.numbers = (*self.shared, *map(len, tables), *steps)
+        reads, writes = [self.source, self.windows._layout], [self.layout, self.indices]
+        work = 4 * planes * math.prod(int(each[:, 1].sum()) for each in tables)
         self.launch = prepare("pooling.largest", self.jobs, reads, writes, self.numbers, work)
 
     def __call__(self, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -68,8 +74,9 @@ class MaxPool:
             indices = self.windows.expand(*which.shape, -1).gather(-1, which[..., None])
             return reshaped(values, self.layout.shape), reshaped(indices, self.layout.shape)
         x, out, indices = packed(x), empty(self.layout), empty(self.indices)
-        tables = (self.rows._pointer, self.columns._pointer)
-        self.launch(x._pointer, *tables, out._pointer, indices._pointer, *self.numbers)
+        self.launch(
+            x._pointer, self.windows._pointer, out._pointer, indices._pointer, *self.numbers
+        )
         return record(self.label, out, (x, self._scattered, indices)), indices
 
     @functools.cached_property
@@ -88,12 +95,6 @@ class MaxPool:
     def _gathered(self, x: Tensor, indices: Tensor) -> Tensor:
         picks = reshaped(indices, (*self.lead, self.count))
         return reshaped(reshaped(x, (*self.lead, self.size)).gather(-1, picks), self.layout.shape)
-
-
-def _stepped(starts: np.ndarray, ends: np.ndarray, step: int) -> np.ndarray:
-    """The coordinates in ranges. Short ranges repeat their last."""
-    counts = (ends - starts - 1)[:, None] // step
-    return starts[:, None] + step * np.minimum(np.arange(counts.max(initial=0) + 1), counts)
 
 
 def _sizes(op: str, x: Layout) -> Shape:
@@ -119,24 +120,33 @@ def _max(op: str, x: Layout, *settings: Any) -> MaxPool:
         starts = np.where(starts < 0, starts % s.dilation, starts)
         if (starts >= ends).any():
             raise RuntimeError(f"{op}(): with this dilation, a window holds only padding")
-        windows.append(_stepped(starts, ends, s.dilation))
+        windows.append((starts, ends, s.dilation))
     return MaxPool(Label(op, f"MaxPool{op[-2]}DWithIndicesBackward0"), x, windows)
 
 
-def _average(
-    op: str, x: Layout, counts_padding: bool, divisor: int | None, *settings: Any
-) -> Resampling:
+def _average(op: str, x: Layout, counts_padding: bool, divisor: int | None, *settings: Any) -> Any:
     if divisor == 0:
         raise RuntimeError(f"{op}(): divisor must be not zero")
-    matrices: list[Any] = []
-    for s in _slides(op, x, *settings):
+    along, ranges = _slides(op, x, *settings), []
+    for k, s in enumerate(along):
         low = np.arange(s.count) * s.stride - s.before
         high = np.minimum(low + s.kernel, s.size + s.before)
         starts, ends = np.maximum(low, 0), np.minimum(high, s.size)
         counts = high - low if counts_padding else ends - starts
-        divisors = counts if divisor is None else 1 if matrices else divisor
-        matrices.append(means(s.size, starts, ends, divisors))
-    return Resampling(Label(op, f"AvgPool{op[-2]}DBackward0"), x, matrices)
+        ranges.append((s.size, starts, ends, counts if divisor is None else 1 if k else divisor))
+    if all(s.count * min(s.kernel, s.size) <= _MOST_ENTRIES + 4 * s.size for s in along):
+        return Resampling(Label(op, f"AvgPool{op[-2]}DBackward0"), x, [means(*r) for r in ranges])
+    # A long moving average is a convolution with ones, which needs no matrix.
+    require_kind(op, x.dtype, "f")
+    lead, kernel = x.shape[: -len(along)], (1, 1, *(s.kernel for s in along))
+    plan = Convolution(op, x, math.prod(lead), kernel, along, 1)
+    divisors = from_host(
+        functools.reduce(np.multiply.outer, [r[3] for r in ranges]), x.dtype, x.device
+    )
+    return lambda t: reshaped(
+        plan.forward(reshaped(t, plan.x.shape), filled(plan.w, 1)) / divisors,
+        lead + plan.y.shape[2:],
+    )
 
 
 def _adaptive(op: str, x: Layout, output_size: Any) -> MaxPool | Resampling:
@@ -148,7 +158,7 @@ def _adaptive(op: str, x: Layout, output_size: Any) -> MaxPool | Resampling:
     )
     label = Label(op, f"Adaptive{op[9:12].title()}Pool{op[-2]}DBackward0")
     if "max" in op:
-        return MaxPool(label, x, [_stepped(*each, 1) for each in ranges])
+        return MaxPool(label, x, [(*each, 1) for each in ranges])
     return Resampling(
         label, x, [means(n, a, b, b - a) for n, (a, b) in zip(sizes, ranges, strict=True)]
     )

@@ -55,13 +55,13 @@ def adaptive_ranges(size: int, count: int) -> tuple[np.ndarray, np.ndarray]:
 class _Pass:
     """One matrix, along one dimension."""
 
-    def __init__(self, source: Layout, dim: int, matrix: Matrix) -> None:
+    def __init__(self, source: Layout, dim: int, matrix: Matrix, loops: bool) -> None:
         before, after = source.shape[:dim], source.shape[dim + 1 :]
         self.dim, place = dim, source.device
         self.layout = contiguous((*before, matrix.count, *after), source.dtype, place)
         self.launch: Any = None
         weights = matrix.weights.astype(source.dtype.numpy)
-        if not has_loops(source) or not has_loops(self.layout):
+        if not loops:
             arrays = matrix.rows, matrix.columns, weights.reshape(-1, *[1] * len(after))
             self.tables = [from_host(each, place=place) for each in arrays]
             return
@@ -69,11 +69,7 @@ class _Pass:
         bounds = np.searchsorted(matrix.rows[order], np.arange(matrix.count + 1))
         self.tables = [table(each) for each in (bounds, matrix.columns[order], weights[order])]
         outer, inner = math.prod(before), math.prod(after)
-        share = (
-            4 * shares(1024, matrix.count * inner)
-            if inner == 1
-            else shares(4096, matrix.count * inner)
-        )
+        share = shares(4096, matrix.count * inner) if inner > 1 else 4 * shares(1024, matrix.count)
         self.numbers = (outer, share, matrix.size, matrix.count, inner)
         name, work = "pooling.mix" + "_last" * (inner == 1), 2 * outer * len(order) * (inner + 3)
         reads = [source, *(each._layout for each in self.tables)]
@@ -97,13 +93,14 @@ class Resampling:
         require_kind(label.op, source.dtype, "f")
         self.label, self.matrices, self.passes = label, matrices, []
         layout, along = row_major_of(source), list(enumerate(matrices, source.ndim - len(matrices)))
+        self.has_loops = has_loops(source) and all(each.count for each in matrices)
         # The last dimension cannot use vectors, so it goes when the tensor is smallest.
         for dim, matrix in sorted(
             along, key=lambda x: (1, -x[0]) if x[1].count > x[1].size else (0, x[0])
         ):
-            self.passes.append(_Pass(layout, dim, matrix))
+            self.passes.append(_Pass(layout, dim, matrix, self.has_loops))
             layout = self.passes[-1].layout
-        self.layout, self.has_loops = layout, all(each.launch for each in self.passes)
+        self.layout = layout
 
     @functools.cached_property
     def transposed(self) -> Resampling:

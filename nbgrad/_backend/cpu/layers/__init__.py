@@ -12,6 +12,7 @@ from collections.abc import Callable
 # Of a convolution: the positions that are summed in registers together, those in a job of the
 # outputs, and those in one pass for the gradient of the weight.
 TILE, CHUNK, PANEL = 6, 96, 192
+PATCHES = 48  # that Winograd's method transforms together
 
 
 @functools.cache

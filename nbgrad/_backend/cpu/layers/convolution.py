@@ -29,13 +29,18 @@ def pad(
     """Copy the rows of `share` planes to the offsets in `rows`, within planes of zeros."""
     last = min(planes, (job + 1) * share)
     limit = last * size + (slack if last == planes else 0)
-    for i in range(job * share * size, limit, v.lanes(x)):
-        v.store_until(out, i, limit, v.zeros(x))
+    done = job * share * size
     for plane in range(job * share, last):
         for row in range(height):
             source, start = v.at(x, (plane * height + row) * width), plane * size + rows[row]
+            while done < start:
+                v.store_until(out, done, limit, v.zeros(x))
+                done += v.lanes(x)
             for i in range(0, width, v.lanes(x)):  # any excess is zeros, ahead of the later rows
                 v.store_until(out, start + i, limit, v.load_until(source, i, width, 0))
+                done = start + i + v.lanes(x)
+    for i in range(done, limit, v.lanes(x)):
+        v.store_until(out, i, limit, v.zeros(x))
 
 
 def spread(to: Any, table: Any, size: int, step: int, first: int, count: int) -> None:

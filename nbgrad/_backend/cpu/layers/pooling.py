@@ -11,28 +11,31 @@ HELPERS = (v,)
 
 
 def largest(
-    job: int, x: Any, rows: Any, columns: Any, out: Any, indices: Any,
-    planes: int, share: int, size: int, height: int, tall: int, width: int, wide: int,
+    job: int, x: Any, table: Any, out: Any, indices: Any, planes: int, share: int, size: int,
+    depth: int, height: int, width: int, deep: int, tall: int, wide: int,
 ) -> None:  # fmt: skip
-    """Pool `share` planes of `size` to `height` by `width`, with a plane in each lane.
+    """Pool `share` planes of `size`, one in each lane. The first maximum wins, or the last NaN.
 
-    A window is the sums of `tall` offsets from `rows` and `wide` from `columns`. A smaller one
-    repeats its last. The first maximum wins, or else the last NaN.
+    For each dimension in turn, the table has the offset and the length of each window. The last
+    three numbers are the steps within a window.
     """
-    last, count = min(planes, (job + 1) * share), height * width
+    last, count = min(planes, (job + 1) * share), depth * height * width
+    rows, columns = v.at(table, 2 * depth), v.at(table, 2 * (depth + height))
     for plane in range(job * share, last, v.lanes(x)):
         source, valid = v.at(x, plane * size), min(v.lanes(x), last - plane)
-        for row in range(height):
+        for line in range(depth * height):
+            layer, row = 2 * (line // height), 2 * (line % height)
             for column in range(width):
-                best = v.zeros(x) - math.inf
-                places = v.widen(v.zeros(x)) + (rows[row * tall] + columns[column * wide])
-                for j in range(row * tall, (row + 1) * tall):
-                    for k in range(column * wide, (column + 1) * wide):
-                        i = rows[j] + columns[k]
-                        new = v.gather(v.at(source, i), size, valid)
-                        places = v.if_beaten(places, i, best, new)
-                        best = v.if_beaten(best, new, best, new)
-                first = plane * count + row * width + column
+                corner = table[layer] + rows[row] + columns[2 * column]
+                best, places = v.zeros(x) - math.inf, v.widen(v.zeros(x)) + corner
+                for a in range(table[layer + 1]):
+                    for b in range(rows[row + 1]):
+                        for c in range(columns[2 * column + 1]):
+                            i = corner + a * deep + b * tall + c * wide
+                            new = v.gather(v.at(source, i), size, valid)
+                            places = v.if_beaten(places, i, best, new)
+                            best = v.if_beaten(best, new, best, new)
+                first = plane * count + line * width + column
                 v.scatter(v.at(out, first), count, valid, best)
                 v.scatter(v.at(indices, first), count, valid, places)
 
