@@ -16,7 +16,6 @@ from nbgrad._ops.windows import Slide
 from nbgrad.autograd import InplaceError, forward_ad
 
 EXHAUSTIVE = os.environ.get("NBGRAD_TEST_ALL") == "1"
-exhaustive = pytest.mark.skipif(not EXHAUSTIVE, reason="compiles many kernels: NBGRAD_TEST_ALL=1")
 RNG = np.random.default_rng(0)
 
 
@@ -255,7 +254,10 @@ MODULES = [
 ]
 
 
-@pytest.mark.parametrize(("name", "arguments", "shape"), MODULES if EXHAUSTIVE else MODULES[2:14])
+@pytest.mark.filterwarnings("ignore:Using padding=.same.")
+@pytest.mark.parametrize(
+    ("name", "arguments", "shape"), MODULES if EXHAUSTIVE else MODULES[2:14] + MODULES[18:21]
+)
 def test_a_module_takes_pytorchs_state_and_agrees(name, arguments, shape):
     torch = pytest.importorskip("torch")
     ours, theirs = (getattr(lib.nn, name)(*arguments).double() for lib in (nbgrad, torch))
@@ -366,9 +368,8 @@ def random_softmax(r):
     return r.choice(["softmax", "log_softmax"]), [shape], {"dim": r.choice([1, -1])}
 
 
-@exhaustive
-@pytest.mark.parametrize("seed", range(60))
-@pytest.mark.parametrize("variant", ["float64", "float32", "composed"])
+@pytest.mark.parametrize("seed", range(60 if EXHAUSTIVE else 1))
+@pytest.mark.parametrize("variant", ["float64", "float32", "composed"][: 3 if EXHAUSTIVE else 1])
 @pytest.mark.parametrize(
     "case",
     [
