@@ -3,10 +3,9 @@
 
 from collections.abc import Sequence
 from nbgrad._graph.tensor import Tensor
+from nbgrad._ops.pooling import OutputSize
 from nbgrad._ops.windows import Sizes
 from nbgrad.nn.modules._factory import Configured
-from nbgrad.nn.modules.pooling import OutputSize
-from nbgrad.nn.modules.pooling import Sizes as _Sizes
 from typing import Any
 
 class _Strided(Configured):
@@ -43,37 +42,37 @@ class MaxUnpool3d(_MaxUnpoolNd):
     """Put maxima back where `MaxPool3d` found them, among zeros."""
 class AvgPool1d(_Strided):
     """Take the mean of each window. `stride` defaults to the window's size."""
-    def __init__(self, kernel_size: _Sizes, stride: _Sizes | None = None, padding: _Sizes = 0, ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: int | None = None) -> None:
+    def __init__(self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: int | None = None) -> None:
         ...
     def forward(self, input: Tensor) -> Tensor:
         """Apply the function."""
 class AvgPool2d(_Strided):
     """Take the mean of each window. `stride` defaults to the window's size."""
-    def __init__(self, kernel_size: _Sizes, stride: _Sizes | None = None, padding: _Sizes = 0, ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: int | None = None) -> None:
+    def __init__(self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: int | None = None) -> None:
         ...
     def forward(self, input: Tensor) -> Tensor:
         """Apply the function."""
 class AvgPool3d(_Strided):
     """Take the mean of each window. `stride` defaults to the window's size."""
-    def __init__(self, kernel_size: _Sizes, stride: _Sizes | None = None, padding: _Sizes = 0, ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: int | None = None) -> None:
+    def __init__(self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: int | None = None) -> None:
         ...
     def forward(self, input: Tensor) -> Tensor:
         """Apply the function."""
 class LPPool1d(Configured):
     """Take the `norm_type`-th root of each window's sum of that power."""
-    def __init__(self, norm_type: float, kernel_size: _Sizes, stride: _Sizes | None = None, ceil_mode: bool = False) -> None:
+    def __init__(self, norm_type: float, kernel_size: Sizes, stride: Sizes | None = None, ceil_mode: bool = False) -> None:
         ...
     def forward(self, input: Tensor) -> Tensor:
         """Apply the function."""
 class LPPool2d(Configured):
     """Take the `norm_type`-th root of each window's sum of that power."""
-    def __init__(self, norm_type: float, kernel_size: _Sizes, stride: _Sizes | None = None, ceil_mode: bool = False) -> None:
+    def __init__(self, norm_type: float, kernel_size: Sizes, stride: Sizes | None = None, ceil_mode: bool = False) -> None:
         ...
     def forward(self, input: Tensor) -> Tensor:
         """Apply the function."""
 class LPPool3d(Configured):
     """Take the `norm_type`-th root of each window's sum of that power."""
-    def __init__(self, norm_type: float, kernel_size: _Sizes, stride: _Sizes | None = None, ceil_mode: bool = False) -> None:
+    def __init__(self, norm_type: float, kernel_size: Sizes, stride: Sizes | None = None, ceil_mode: bool = False) -> None:
         ...
     def forward(self, input: Tensor) -> Tensor:
         """Apply the function."""
