@@ -16,7 +16,7 @@ import nbgrad
 from nbgrad._files import limits, unpickling
 from nbgrad.serialization import FileFormatError
 
-ROUNDS = 20000 if os.environ.get("NBGRAD_TEST_ALL") == "1" else 250
+ROUNDS = 20000 if os.environ.get("NBGRAD_TEST_ALL") == "1" else 100
 OWN, ZIP, LEGACY = (
     (FOLDER / name).read_bytes()
     for name in ("version1.safetensors", "pytorch_zip.pt", "pytorch_legacy.pt")

@@ -62,7 +62,7 @@ class _Absent:
 class _Unlisted(type):
     """The class of a class whose attributes `dir` and `help` do not find."""
 
-    __dict__ = property(lambda cls: {})  # type: ignore[assignment]
+    __dict__ = property(lambda cls: {})  # type: ignore[assignment, misc]
 
 
 def explain_missing(kind: type) -> None:

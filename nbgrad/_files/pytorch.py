@@ -187,8 +187,6 @@ def _open(archive: zipfile.ZipFile, name: str) -> Source:
         raise FileFormatError(f"the archive has no record {shown.repr(name)}") from None
     if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) or info.flag_bits & 1:
         raise FileFormatError(f"the record {shown.repr(name)} is encrypted or oddly compressed")
-    if info.header_offset < 0:
-        raise FileFormatError(f"the record {shown.repr(name)} lies outside the archive")
     if not getattr(info, "CRC", 1):  # PyTorch can be told to leave it out
         del info.CRC
     return Source(archive.open(info), info.file_size)
@@ -207,6 +205,9 @@ def read_zip(source: Source, placer: Placer) -> Any:
         raise FileFormatError(f"it is a truncated or damaged zip archive: {error}") from None
     with archive:
         records, names = archive.infolist(), archive.namelist()
+        end = source.file.seek(0, io.SEEK_END)
+        if not all(0 <= each.header_offset < end for each in records):
+            raise FileFormatError("a record lies outside the archive")
         room = sum(each.file_size for each in records)
         packed = any(each.compress_type != zipfile.ZIP_STORED for each in records)
         if room > source.size * (MAX_INFLATION if packed else 1):

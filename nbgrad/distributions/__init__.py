@@ -5,6 +5,7 @@
 import re as _re
 import sys as _sys
 
+from .._core.lookup import serve as _serve
 from . import constraints, transforms
 from ._categorical import (
     Categorical,
@@ -35,6 +36,7 @@ from .kl import kl_divergence, register_kl
 from .transforms import *
 
 __all__ = sorted(name for name in globals() if not name.startswith("_"))
+_serve(__name__)
 
 # PyTorch has a module for each class, such as `half_normal`, and programs import from those.
 _SPELLINGS = {"student_t": "studentT", "fisher_snedecor": "fishersnedecor"}
