@@ -161,6 +161,8 @@ def _read_argument(
 
 def _formula(op: ScalarOp, keys: Sequence[Any]) -> Formula:
     """Trace an op, once for all layouts of the same dtypes."""
+    if any(isinstance(key, Layout) and key.device is not CPU for key in keys):
+        op = getattr(op, "on_gpu", op)
     described = [(key.dtype, key.ndim > 0) if isinstance(key, Layout) else key for key in keys]
     identity = (op, dtypes.get_default_dtype(), *described)
     return _formulas.get(identity) or remember(_formulas, identity, _trace(op, keys))

@@ -78,13 +78,17 @@ class Builder:
 
     real: the dtype of floats. Integers are int64.
     floating: whether the op was called with a float.
+    narrow_loops: whether loops keep that dtype, as they do on a GPU, instead of using float64.
     live: which elements get to the current line.
     failures: for each message, the elements at which the function raises.
     frozen: what has been taken from outside the function, which the op keeps for good.
     """
 
-    def __init__(self, name: str, real: dtype, floating: bool, live: Expr = TRUE) -> None:
+    def __init__(
+        self, name: str, real: dtype, floating: bool, live: Expr = TRUE, narrow_loops: bool = False
+    ) -> None:
         self.name, self.real, self.floating, self.live = name, real, floating, live
+        self.narrow_loops = narrow_loops
         self.failures: dict[str, Expr] = {}
         self.frozen: dict[Hashable, Any] = {}
         self.places: list[Place] = []

@@ -63,7 +63,7 @@ def _smooth_operands(expr: Expr) -> list[Expr]:
     return operands(expr) if expr.dtype.differentiable else []
 
 
-def _sources(loop: Loop, children: Callable[[Expr], list[Expr]]) -> Callable[..., list[int]]:
+def sources_in(loop: Loop, children: Callable[[Expr], list[Expr]]) -> Callable[..., list[int]]:
     """A function from some variables to all that they depend on, over any number of trips."""
     places = {each: k for k, each in enumerate(loop.variables)}
 
@@ -79,7 +79,7 @@ def _sources(loop: Loop, children: Callable[[Expr], list[Expr]]) -> Callable[...
 
 def run_loop(loop: Loop, starts: Sequence[Expr]) -> list[Expr]:
     """The results of a loop from these first values, differentiable to any order."""
-    kept = _sources(loop, operands)([0, *loop.results])
+    kept = sources_in(loop, operands)([0, *loop.results])
     starts = [starts[k] for k in kept]
     loop = Loop(
         tuple(loop.variables[k] for k in kept),
@@ -87,7 +87,7 @@ def run_loop(loop: Loop, starts: Sequence[Expr]) -> list[Expr]:
         tuple(map(kept.index, loop.results)),
     )
     call = native(loop, *starts, dtype=dtypes.int64)
-    find = _sources(loop, _smooth_operands)
+    find = sources_in(loop, _smooth_operands)
     sources = [
         [j for j in find([k]) if loop.variables[j].dtype.differentiable]
         for k in range(len(loop.variables))

@@ -165,10 +165,10 @@ class Definition:
         inputs = [(k, each) for k, each in enumerate(given.values()) if isinstance(each, Expr)]
         if len(inputs) != len(leaves(given)):
             raise Refusal(f"{self.name} takes numbers, not tuples of them", "unpack the tuple")
-        real, floating, name = b.real, b.floating, b.name
+        settings = b.name, b.real, b.floating, live, b.narrow_loops
 
         def slope(position: int) -> Expr:
-            own = Builder(name, real, floating, live)
+            own = Builder(*settings)
             own.frozen = dict(self.frozen)
             result: Expr = _read(own, lambda: self._slope(own, inputs[position][0], bound, value))
             self.frozen |= own.frozen
@@ -218,22 +218,26 @@ class UserOp(ScalarOp):
     Unlike a built-in op's, its integer and bool operands keep their kind beside floats.
     """
 
-    def __init__(self, definition: Definition) -> None:
+    def __init__(self, definition: Definition, narrow_loops: bool = False) -> None:
         def body() -> Expr:
             raise AssertionError("`trace` reads the definition instead")
 
         body.__name__ = definition.name
         super().__init__(body)
-        self.definition = definition
+        self.definition, self.narrow_loops = definition, narrow_loops
         self.parameters = list(map(_parameter, definition.signature.parameters.values()))
         self.names = [p.name for p in self.parameters]
         self.defaults = tuple(p.default for p in self.parameters)
 
+    @functools.cached_property
+    def on_gpu(self) -> ScalarOp:
+        """The same op, with loops in the tensors' precision."""
+        return UserOp(self.definition, True)
+
     def trace(self, compute: dtype, given: dict[str, Any]) -> Expr:
         floating = compute.differentiable
-        b = Builder(
-            self.name, compute.to_real() if floating else dtypes.get_default_dtype(), floating
-        )
+        real = compute.to_real() if floating else dtypes.get_default_dtype()
+        b = Builder(self.name, real, floating, narrow_loops=self.narrow_loops)
 
         def read() -> Expr:
             values = replace(dict(given), lambda each: b.convert(each, each.kind))

@@ -14,7 +14,7 @@ from ..._core import dtypes
 from ..expr import Expr
 from ..loop import Loop
 from ..ops.logic import where
-from . import library
+from . import cycles, library
 from .builder import Builder, Path, either
 from .derivatives import loop_variable, run_loop
 from .library import Span, items_of
@@ -117,19 +117,34 @@ class Interpreter(Evaluator):
         wrong = self.b.convert(self.negate(self.read(tree.test)), "b")
         self.b.fail(wrong, f"an element failed `{ast.unparse(tree)}`")
 
+    def _test(self, tree: ast.If | ast.While, when_stuck: bool) -> Any:
+        """A statement's test. If it ends a loop that is stuck, it gives way."""
+        test, stuck = self.read(tree.test), self.variables.get(cycles.flag_name(tree))
+        if stuck is None:
+            return test
+        return self.b.merge(stuck, when_stuck, self.b.truth(test))
+
     def _read_If(self, tree: ast.If) -> None:
-        test = self.read(tree.test)
+        test = self._test(tree, True)
         self.choose(test, lambda: self.block(tree.body), lambda: self.block(tree.orelse))
 
     def _read_While(self, tree: ast.While) -> None:
+        way_out = cycles.only_exit(tree)
+        flag = cycles.flag_name(way_out or tree)
+
         def head() -> None:
-            self._finish_unless(self.read(tree.test))
+            if way_out is None and flag in self.variables:
+                self.b.fail(self.variables[flag], cycles.STUCK, cycles.UNSTICK)
+            self._finish_unless(self._test(tree, False))
 
         def trips() -> None:
             if not self._unroll(tree, [head] * (UNROLLED_TRIPS + 1), optional=True):
-                self._repeat(tree, head)
+                if self.b.narrow_loops and self.b.real is dtypes.float32:
+                    self.variables[flag] = FALSE
+                self._repeat(tree, head, flag)
 
         self._loop(tree, trips)
+        self.variables.pop(flag, None)
 
     def _read_For(self, tree: ast.For) -> None:
         sequence = self.read(tree.iter)
@@ -235,15 +250,14 @@ class Interpreter(Evaluator):
         restore()
         return False
 
-    def _repeat(self, tree: ast.For | ast.While, head: Callable[[], None]) -> None:
-        """Read a loop as a `Loop` node.
+    def _repeat(self, tree: ast.For | ast.While, head: Callable[[], None], flag: str = "") -> None:
+        """Read a loop as a `Loop` node. The variable `flag`, if it exists, tells when it is stuck.
 
-        Its floats are doubles, as Python's are: a test of convergence that float32 could never
-        pass would hang, and such a loop has no vector lanes to lose.
+        On the CPU its floats are doubles, as Python's are: such a loop has no vector lanes to lose.
         """
         b = self.b
         first, restore, outer = Variables(self.variables), self._checkpoint(), b.real
-        entered, b.real = b.live, dtypes.float64
+        entered, b.real = b.live, outer if b.narrow_loops else dtypes.float64
         pattern, again = self._settle(tree, head, restore)
         going = loop_variable(0, dtypes.bool)
         variables = [going, *leaves(pattern)]
@@ -252,6 +266,9 @@ class Interpreter(Evaluator):
             again.live,
             *(b.convert(each, v.kind) for v, each in align(pattern, again.value)),
         ]
+        if flag in pattern:
+            place = next(k for k, each in enumerate(variables) if each is pattern[flag])
+            cycles.watch(variables, updates, starts, place)
         fixed = {
             v: each for v, each, new in zip(variables, starts, updates, strict=True) if new is v
         }

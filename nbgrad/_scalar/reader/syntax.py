@@ -15,7 +15,6 @@ from typing import Any
 
 import numpy as np
 
-from ..._core import dtypes
 from ..expr import OPS, Expr
 from ..op import cast
 from . import library
@@ -200,9 +199,10 @@ class Evaluator:
             return
         if any(not isinstance(each, Expr) and abs(each) <= 1 for each in (x, y)):
             return
-        x, y = (cast(b.convert(each, "i"), dtypes.float64) for each in (x, y))
+        x, y, kept = (cast(each, b.real) for each in (x, y, product))
+        lost = x * y - kept  # a multiple of 2**64, apart from rounding
         b.fail(
-            (x * y >= 2.0**63) | (x * y < -(2.0**63)),
+            (lost > 2.0**63) | (lost < -(2.0**63)),
             "this product of integers does not fit in 64 bits",
             "start it from a float, such as 1.0",
         )
