@@ -18,6 +18,9 @@ Launch = Callable[..., None]
 COUNTER = device("cpu")
 COUNTER.type = "counter"
 
+# The verdict of a check on the device that found nothing. A reduction by "max" finds any other.
+PASSED = -(2**63)
+
 BLAS_LETTERS = {
     dtypes.float32: "s",
     dtypes.float64: "d",

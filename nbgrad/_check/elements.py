@@ -28,7 +28,7 @@ def starts(region: Region) -> np.ndarray:
         if step:
             places += (np.arange(size) * step).reshape(-1, *[1] * (layout.ndim - dim - 1))
     if region.index is not None:
-        places += read(region.index)
+        places += read(region.index).clip(0)  # a bad index on the GPU leaves negative offsets
     return places
 
 

@@ -26,6 +26,7 @@ from . import views
 from .axes import Axes, axis_of, require_kind
 from .basic import cast_to, computed, reduced
 from .losses import reduce_loss, reduction_of
+from .offsets import check_later
 from .publish import publish
 from .reductions import divided
 from .scatter import where
@@ -61,7 +62,7 @@ class _Targets:
     """Class indices of one layout, beside scores of another."""
 
     def __init__(self, op: str, input: Tensor, target: Layout) -> None:
-        self.op, scores = op, input._layout
+        self.complaint, scores = f"{op}(): Target {{}} is out of bounds.", input._layout
         check_devices(scores.device, target)
         require_kind(op, scores.dtype, "f")
         if not scores.ndim:
@@ -88,15 +89,17 @@ class _Targets:
         """Turns logits into log-probabilities."""
         return Normaliser(self.axes, True)
 
-    def count(self, target: Tensor, ignored: int) -> float:
-        """How many targets are not ignored. Raises if one is not a class."""
+    def count(self, target: Tensor, ignored: int) -> Tensor | float:
+        """How many targets are not ignored. Raises if one is not a class, or has a GPU do so."""
         tally, classes = empty(self.tally), self.axes.count
         self.census(target._pointer, ignored, classes, tally._pointer, 0.0)
+        if check_later(target, 0, classes, IndexError, self.complaint, ignored) is not None:
+            return cast_to(tally, self.scalar.dtype)
         count = float(read(tally))
         if math.isnan(count):
             values = read(target).astype("int64")
             wrong = values[(values != ignored) & ((values < 0) | (values >= classes))]
-            raise IndexError(f"{self.op}(): Target {wrong[0]} is out of bounds.")
+            raise IndexError(self.complaint.format(wrong[0]))
         return count
 
     def operands(self, target: Tensor, ignored: int) -> tuple[Array, Array, int]:
@@ -112,6 +115,11 @@ def _targets(op: str, input: Tensor, target: Tensor) -> _Targets:
     key = (_Targets, op, input._layout, target._layout)
     found: _Targets = plans.get(key) or remember(plans, key, _Targets(op, input, target._layout))
     return found
+
+
+def _share(count: Tensor | float) -> Tensor | float:
+    """The slope of a mean by each chosen log-probability."""
+    return -1 / (count.clamp(min=1) if isinstance(count, Tensor) else max(count, 1))
 
 
 def _nll_gradient(
@@ -130,7 +138,7 @@ def _fused_gradient(
     target: Tensor,
     targets: _Targets,
     ignored: int,
-    count: float,
+    count: Tensor | float,
     edge: Node,
 ) -> Tensor:
     if not local.state.grad_enabled and local.state.dual is None:
@@ -139,7 +147,7 @@ def _fused_gradient(
     # The logits were not saved, but their edge is all that the history of `log_p` needs.
     logits = tensor_at(log_p._storage, log_p._layout, log_p._pointer, edge)
     record(LOG_SOFTMAX, log_p, (logits, log_softmax_gradient, log_p, targets.axes))
-    outer = _nll_gradient(grad, target, targets, ignored, -1 / max(count, 1))
+    outer = _nll_gradient(grad, target, targets, ignored, _share(count))
     return log_softmax_gradient(outer, log_p, targets.axes)
 
 
@@ -154,7 +162,10 @@ def _fused_cross_entropy(input: Tensor, target: Tensor, ignored: int, is_mean: b
     count = count if is_mean else 1.0
     log_p = targets.normalise(input)
     operands = (log_p, *targets.operands(target, ignored))
-    loss = reduced("sum", _loss, operands, targets.scalar, divided, count)
+    if isinstance(count, Tensor):
+        loss = reduced("sum", _loss, operands, targets.scalar) / count
+    else:
+        loss = reduced("sum", _loss, operands, targets.scalar, divided, count)
     if not needs_grad(input):
         return loss
     rule = (input, _fused_gradient, log_p, target, targets, ignored, count, edge_of(input))
@@ -195,7 +206,7 @@ def _nll(
         losses = losses.sum()
     if reduction == "mean":
         losses /= count
-        scale = scale / count if weight is not None else -1 / max(count, 1)
+        scale = scale / count if weight is not None else _share(count)
     rule = (log_p, _nll_gradient, target, targets, ignored, scale)
     return record(_label(op, log_p), losses, rule), count
 

@@ -67,11 +67,11 @@ def embedding(
         raise RuntimeError(f"{op}(): 'weight' must be 2-D")
     count = weight._layout.shape[0]
     padding = padding_row(padding_idx, count)
-    offsets.check_range(op, input, 0, count, False)
+    verdict = offsets.check_range(op, input, 0, count, False, later=True)
     if max_norm is not None:
         _renormalise(weight, input, max_norm, norm_type)
     table = addressable(weight)
-    places = offsets.advance(0, input, table._layout, 0)
+    places = offsets.advance(0, input, table._layout, 0, verdict)
     region = offsets.indexed_region(table._layout, 0, [0], places)
     rows = read_region(table, region, _EMBEDDING, [input])
     if (padding is None and not scale_grad_by_freq) or not needs_grad(rows):

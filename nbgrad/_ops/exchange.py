@@ -149,7 +149,7 @@ def _from_capsule(ext_tensor: Any) -> Tensor:
 
 
 def _wait_for_gpu() -> None:
-    backend_for(CUDA).driver.runtime().synchronize()
+    backend_for(CUDA).synchronize()
 
 
 @method

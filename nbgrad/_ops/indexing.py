@@ -120,8 +120,8 @@ def locate(layout: Layout, basic: list[Any], advanced: Advanced) -> Region:
                 )
             part = offsets.mask_offsets(index, layout.byte_strides[dim : covered.stop], layout)
         else:
-            offsets.check_range("index", index, dim, layout.shape[dim])
-            part = offsets.advance(0, index, layout, dim)
+            verdict = offsets.check_range("index", index, dim, layout.shape[dim], later=True)
+            part = offsets.advance(0, index, layout, dim, verdict)
         shapes.append(part._layout.shape)
         try:
             broadcast_shape(shapes)

@@ -1,4 +1,8 @@
-"""From index tensors and masks to regions. Every index is checked before it is used."""
+"""From index tensors and masks to regions. Every index is checked before it is used.
+
+A GPU is not waited for. Its verdict stays on the device, where a bad one makes all of the op's
+offsets negative, so that kernels skip them, and raises at the next wait.
+"""
 
 from __future__ import annotations
 
@@ -6,17 +10,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .._backend import backend_for
 from .._backend.launch import any_true, counter, identity, read, run_map, scatter
-from .._backend.loops import check_devices
+from .._backend.loops import PASSED, check_devices
 from .._core import dtypes
 from .._core.devices import CPU
 from .._core.layout import Layout, Shape, broadcast_shape, contiguous
+from .._core.state import local
 from .._core.storage import Array, Region, array_at
 from .._graph.tensor import Tensor, empty
 from .._scalar.expr import Expr
 from .._scalar.op import cast
 from .._scalar.ops.logic import where
-from .basic import computed, filled, from_host
+from .basic import computed, filled, from_host, reduced
+
+_NOWHERE = -(2**50)  # negative even with the offsets along other dimensions added
 
 
 def _outside(index: Expr, low: Expr, size: Expr) -> Expr:
@@ -28,6 +36,28 @@ def _advance(offset: Expr, index: Expr, size: Expr, step: Expr) -> Expr:
     return offset + where(index < 0, index + size, index) * step
 
 
+def _advance_if(offset: Expr, index: Expr, size: Expr, step: Expr, verdict: Expr) -> Expr:
+    return where(verdict == PASSED, _advance(offset, index, size, step), _NOWHERE)
+
+
+def _verdict(index: Expr, low: Expr, size: Expr, exempt: Expr) -> Expr:
+    index = cast(index, dtypes.int64)
+    return where(_outside(index, low, size) & (index != exempt), index, 0) ^ PASSED
+
+
+def check_later(
+    index: Tensor, low: int, size: int, error: type[Exception], message: str, exempt: int = 0
+) -> Array | None:
+    """The verdict of a GPU on a range that holds 0, or None if the caller has to check it now."""
+    place = index._layout.device
+    if place is CPU or not size or not index._layout.numel or local.state.tracer:
+        return None
+    scalar = contiguous((), dtypes.int64, place)
+    verdict = reduced("max", _verdict, (index, low, size, exempt), scalar)
+    backend_for(place).faults.defer(verdict, error, message)
+    return verdict
+
+
 def check_range(
     op: str,
     index: Tensor,
@@ -35,22 +65,32 @@ def check_range(
     size: int,
     negative: bool = True,
     error: type[Exception] = IndexError,
-) -> None:
-    """Raise unless every index is below `size`, and counts from the end only if it may."""
+    later: bool = False,
+) -> Array | None:
+    """Raise unless every index is below `size`, and counts from the end only if it may.
+
+    With `later`, a GPU is not waited for, and the result must go to `advance`.
+    """
     low = -size if negative else 0
-    if any_true(_outside, (index, low, size), index._layout):
+    message = f"{op}(): index {{}} is out of bounds for dimension {dim} with size {size}"
+    verdict = check_later(index, low, size, error, message) if later else None
+    if verdict is None and any_true(_outside, (index, low, size), index._layout):
         values = read(index).astype(np.int64)
-        bad = values[(values < low) | (values >= size)].flat[0]
-        raise error(f"{op}(): index {bad} is out of bounds for dimension {dim} with size {size}")
+        raise error(message.format(values[(values < low) | (values >= size)].flat[0]))
+    return verdict
 
 
-def advance(offsets: Array | int, index: Tensor, layout: Layout, dim: int) -> Tensor:
+def advance(
+    offsets: Array | int, index: Tensor, layout: Layout, dim: int, verdict: Array | None
+) -> Tensor:
     """`offsets`, plus the bytes to each checked `index` along `dim`."""
     shape = index._layout.shape
     if isinstance(offsets, Array):
         shape = broadcast_shape([offsets._layout.shape, shape])
     size, step = (layout.shape[dim], layout.byte_strides[dim]) if layout.ndim else (1, 0)
     result = contiguous(shape, dtypes.int64, layout.device)
+    if verdict is not None:
+        return computed(_advance_if, result, offsets, index, size, step, verdict)
     return computed(_advance, result, offsets, index, size, step)
 
 
@@ -126,11 +166,13 @@ def listed_region(layout: Layout, places: np.ndarray) -> Region:
     return Region(layout.restride(places.shape, (0,) * places.ndim), 0, index)
 
 
-def elementwise_region(layout: Layout, dim: int, index: Tensor) -> Region:
+def elementwise_region(layout: Layout, dim: int, index: Tensor, verdict: Array | None) -> Region:
     """The region of `gather` and `scatter`: `index` along `dim`, and its own position elsewhere."""
     shape = index._layout.shape
     steps = [0 if each == dim else step for each, step in enumerate(layout.byte_strides)]
     positions = counter(shape, tuple(steps) if len(steps) == len(shape) else (0,) * len(shape))
     return Region(
-        layout.restride(shape, (0,) * len(shape)), 0, advance(positions, index, layout, dim)
+        layout.restride(shape, (0,) * len(shape)),
+        0,
+        advance(positions, index, layout, dim, verdict),
     )

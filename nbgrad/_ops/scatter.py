@@ -60,9 +60,11 @@ def _along(tensor: Tensor, dim: int, index: Tensor, op: str, fill: bool = False)
     if not is_vector and index._layout.numel != 1:
         raise RuntimeError(f"{op}(): Index to scalar can have only 1 value")
     dim = wrap_dim(dim, layout.ndim)
-    offsets.check_range(op, index, dim, layout.shape[dim] if layout.ndim else 1, fill)
+    verdict = offsets.check_range(
+        op, index, dim, layout.shape[dim] if layout.ndim else 1, fill, later=True
+    )
     vector = views.reshaped(index, (index._layout.numel,) * is_vector)
-    places = offsets.advance(0, vector, layout, dim)
+    places = offsets.advance(0, vector, layout, dim, verdict)
     return offsets.indexed_region(layout, 0, [dim] * bool(layout.ndim), places)
 
 
@@ -145,6 +147,7 @@ def elements(tensor: Tensor, dim: int, index: Tensor, op: str) -> Region:
     """The region of one element for each of `index`'s."""
     layout = tensor._layout
     dim, shape, picked = wrap_dim(dim, layout.ndim), layout.shape or (1,), index.shape or (1,)
+    verdict = None
     if index._layout.numel:
         check_index(index, op)
         if len(picked) != len(shape):
@@ -156,8 +159,8 @@ def elements(tensor: Tensor, dim: int, index: Tensor, op: str) -> Region:
                 f"{op}(): Expected index {list(picked)} to be no larger than self {list(shape)} "
                 f"apart from dimension {dim}"
             )
-        offsets.check_range(op, index, dim, shape[dim], False, RuntimeError)
-    return offsets.elementwise_region(layout, dim, cast_to(index, dtypes.int64))
+        verdict = offsets.check_range(op, index, dim, shape[dim], False, RuntimeError, later=True)
+    return offsets.elementwise_region(layout, dim, cast_to(index, dtypes.int64), verdict)
 
 
 @public
@@ -247,9 +250,9 @@ def take(input: Tensor, index: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the elements at `index`, counted as if `input` were flat."""
     check_index(index, "take")
     flat = addressable(views.flatten(as_tensor_argument(input, "take")))
-    offsets.check_range("take", index, 0, flat._layout.numel)
+    verdict = offsets.check_range("take", index, 0, flat._layout.numel, later=True)
     region = offsets.indexed_region(
-        flat._layout, 0, [0], offsets.advance(0, index, flat._layout, 0)
+        flat._layout, 0, [0], offsets.advance(0, index, flat._layout, 0, verdict)
     )
     return deliver("take", read_region(flat, region, Label("take", "TakeBackward0"), [index]), out)
 
@@ -273,9 +276,11 @@ def take_along_dim(
     input, indices = (
         views.expand(x, *others[:dim], -1, *others[dim + 1 :]) for x in (input, indices)
     )
-    offsets.check_range("take_along_dim", indices, dim, input.shape[dim], error=RuntimeError)
+    verdict = offsets.check_range(
+        "take_along_dim", indices, dim, input.shape[dim], error=RuntimeError, later=True
+    )
     source = addressable(input)
-    region = offsets.elementwise_region(source._layout, dim, indices)
+    region = offsets.elementwise_region(source._layout, dim, indices, verdict)
     return deliver("take_along_dim", read_region(source, region, _GATHER, [indices]), out)
 
 

@@ -1,7 +1,10 @@
-"""Special functions of float64 scalars, in the subset of Python that every backend compiles.
+"""Special functions of real scalars, in the subset of Python that every backend compiles.
 
 They use only `math` and each other, never raise, and finish in bounded time. Whole numbers are
 found with `%`, since a compiled `math.floor` overflows its integer result.
+
+The CPU runs them in float64. For float32 tensors a GPU narrows every float in them, so no int may
+take part in their arithmetic: Numba would widen the result again.
 """
 
 import math
@@ -21,8 +24,11 @@ _BERNOULLI = (  # B2, B4, ..., B20
     43867 / 798,
     -174611 / 330,
 )
-# Beyond this, the least term of a Bessel function's asymptotic series is negligible.
-_BESSEL_SPLIT = 20.0
+_DIGAMMA_SERIES = tuple(each / (2 * k) for k, each in enumerate(_BERNOULLI, 1))[::-1]
+_BESSEL_SPLIT = 20.0  # beyond this, the least term of the asymptotic series is negligible
+_ERFCX_SPLIT = 25.0  # erfc underflows a little further on
+_COARSE = 2.0**-16  # the square of a multiple of this is exact, as far as exp can take it
+IN_FLOAT32 = {"_NEGLIGIBLE": 1e-8, "_BESSEL_SPLIT": 10.0, "_ERFCX_SPLIT": 9.0, "_COARSE": 2.0**-8}
 
 
 def _is_pole(x: float) -> bool:
@@ -46,23 +52,23 @@ def digamma(x: float) -> float:
         x += 1.0
     inverse_square = 1.0 / (x * x)
     series = 0.0
-    for k in range(len(_BERNOULLI), 0, -1):
-        series = (series + _BERNOULLI[k - 1] / (2 * k)) * inverse_square
+    for coefficient in _DIGAMMA_SERIES:
+        series = (series + coefficient) * inverse_square
     return total + (math.log(x) - 0.5 / x - series)
 
 
-def _power(base: float, exponent: float) -> float:
-    """Return base**exponent for a positive base, with inf where Python would raise."""
+def _power(base: float, exponent: float, scale: float) -> float:
+    """Return scale * base**exponent for a positive base, with inf where Python would raise."""
     if exponent * math.log(base) > 720.0:
-        return math.inf
+        return scale * math.inf
     root = math.pow(base, 0.5 * exponent)
-    return root * root
+    return root * scale * root
 
 
-def _positive_zeta(x: float, q: float) -> float:
-    """Sum the first terms, and the rest by the Euler-Maclaurin formula. Needs x > 1 and q > 0."""
+def _positive_zeta(x: float, q: float, scale: float) -> float:
+    """Return scale * zeta for x > 1 and q > 0: the first terms, and the rest by Euler-Maclaurin."""
     # Terms are relative to this, so that none overflows or underflows unless the result does.
-    unit = _power(q, 1.0 - x) if q > 1.0 else _power(q, -x)
+    unit = _power(q, 1.0 - x if q > 1.0 else -x, scale)
     first = 1.0 / q if q > 1.0 else 1.0
     total, term, count = 0.0, first, 0.0
     while q + count < x + 12.0:
@@ -73,10 +79,11 @@ def _positive_zeta(x: float, q: float) -> float:
             return unit * total
 
     start = q + count
-    factor, corrections = 0.5 * x / start, 0.5
-    for k in range(1, len(_BERNOULLI) + 1):
-        corrections += _BERNOULLI[k - 1] * factor
-        factor *= (x + 2 * k - 1) / start * ((x + 2 * k) / start) / ((2 * k + 1) * (2 * k + 2))
+    factor, corrections, k = 0.5 * x / start, 0.5, 0.0
+    for number in _BERNOULLI:
+        k += 2.0
+        corrections += number * factor
+        factor *= (x + k - 1.0) / start * ((x + k) / start) / ((k + 1.0) * (k + 2.0))
     return unit * (total + term * corrections + term * start / (x - 1.0))
 
 
@@ -91,18 +98,18 @@ def zeta(x: float, q: float) -> float:
     if math.isnan(x) or not math.isfinite(q):
         return math.nan
     if q > 0.0:
-        return _positive_zeta(x, q)
+        return _positive_zeta(x, q, 1.0)
     if x % 1.0 > 0.0:
         return math.nan
     # The terms with q + k < 0 are a difference of two zetas, so the time does not grow with -q.
     sign = -1.0 if x % 2.0 == 1.0 else 1.0
     offset = -q % 1.0
-    all_integers = _positive_zeta(x, 1.0 - offset) + sign * _positive_zeta(x, offset)
-    return all_integers - sign * _positive_zeta(x, 1.0 - q)
+    all_integers = _positive_zeta(x, 1.0 - offset, 1.0) + _positive_zeta(x, offset, sign)
+    return all_integers - _positive_zeta(x, 1.0 - q, sign)
 
 
 def polygamma(n: float, x: float) -> float:
-    """The n-th derivative of `digamma`. As in PyTorch, n! overflows for n > 170."""
+    """The n-th derivative of `digamma`. As in PyTorch, n! overflows: past 170, in float64."""
     if n == 0.0:
         return digamma(x)
     if not (n > 0.0 and n % 1.0 == 0.0):
@@ -110,20 +117,28 @@ def polygamma(n: float, x: float) -> float:
     if n == 1.0 and math.isinf(x):
         return 0.0 if x > 0.0 else math.nan
     factorial = math.gamma(n + 1.0) if n <= 170.0 else math.inf
-    return (factorial if n % 2.0 == 1.0 else -factorial) * zeta(n + 1.0, x)
+    scale = factorial if n % 2.0 == 1.0 else -factorial
+    if 0.0 < x < math.inf:  # zeta alone may underflow
+        return _positive_zeta(n + 1.0, x, scale)
+    return scale * zeta(n + 1.0, x)
+
+
+def _times_gaussian(value: float, rate: float, size: float) -> float:
+    """Return value * exp(rate * size**2), without rounding the square."""
+    head = size - size % _COARSE
+    rest = rate * (size - head) * (size + head)
+    return math.exp(rate * head * head) * (math.exp(rest) * value)
 
 
 def erfcx(x: float) -> float:
     """Scaled complementary error function, exp(x**2) erfc(x)."""
     if x < -26.64:
         return math.inf
-    if x < 25.0:
-        size = abs(x)
-        head = size - size % 2.0**-16  # its square is exact
-        return math.exp(head * head) * (math.exp((size - head) * (size + head)) * math.erfc(x))
+    if x < _ERFCX_SPLIT:
+        return _times_gaussian(math.erfc(x), 1.0, abs(x))
     ratio = 0.5 / (x * x)
     series = 1.0
-    for odd in range(15, 0, -2):
+    for odd in (15.0, 13.0, 11.0, 9.0, 7.0, 5.0, 3.0, 1.0):
         series = 1.0 - odd * ratio * series
     return series / _SQRT_PI / x
 
@@ -134,6 +149,8 @@ def log_ndtr(x: float) -> float:
         return x
     if x < -1.0:
         return math.log(0.5 * erfcx(-x / _SQRT_2)) - 0.5 * x * x
+    if 3.0 < x < 40.0:  # erfc would magnify the rounding of its argument
+        return math.log1p(-_times_gaussian(0.5 * erfcx(x / _SQRT_2), -0.5, x))
     return math.log1p(-0.5 * math.erfc(x / _SQRT_2))
 
 

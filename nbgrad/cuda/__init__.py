@@ -53,8 +53,8 @@ def current_device() -> int:
 
 
 def synchronize(device: Any = None) -> None:
-    """Wait until the GPU has finished all that was asked of it."""
-    backend_for(cuda_device(device)).driver.runtime().synchronize()
+    """Wait until the GPU has finished all that was asked of it. Raises if an index was bad."""
+    backend_for(cuda_device(device)).synchronize()
 
 
 def empty_cache() -> None:

@@ -5,11 +5,21 @@ from typing import Any
 from ..._core.layout import Layout
 from ..loops import Launch
 from ..tracing import Map, Opaque, Reduce, describe_move, traceable
-from . import matmul, plans, scatter
+from . import faults, matmul, plans, scatter
 from .memory import allocate
-from .transfer import read, write
+from .transfer import read, synchronize, write
 
-__all__ = ["allocate", "plan_map", "plan_matmul", "plan_move", "plan_reduce", "read", "write"]
+__all__ = [
+    "allocate",
+    "faults",
+    "plan_map",
+    "plan_matmul",
+    "plan_move",
+    "plan_reduce",
+    "read",
+    "synchronize",
+    "write",
+]
 
 
 def plan_map(*args: Any) -> Launch:

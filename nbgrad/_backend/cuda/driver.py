@@ -6,30 +6,17 @@ import functools
 import importlib.util
 import warnings
 from collections.abc import Callable
-from types import FunctionType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from ..loops import Launch
+from .functions import Functions
 from .runtime import Dims, Geometry, Runtime, Source
 
 _OUT_OF_MEMORY = 2  # the driver's error code
 _INSTALL = 'It needs an NVIDIA GPU, its driver, and `pip install ".[cuda]"` in a clone of nbgrad.'
-
-
-def _device_function(cuda: Any, function: Any, made: dict[Any, Any]) -> Any:
-    """A device function from plain Python, and from the plain functions that it calls."""
-    if function not in made:
-        scope = dict(function.__globals__)
-        twin = FunctionType(
-            function.__code__, scope, None, function.__defaults__, function.__closure__
-        )
-        made[function] = cuda.jit(device=True)(twin)
-        for name in function.__code__.co_names:
-            if isinstance(scope.get(name), FunctionType):
-                scope[name] = _device_function(cuda, scope[name], made)
-    return made[function]
 
 
 class Gpu:
@@ -38,18 +25,17 @@ class Gpu:
     geometry = Geometry()
 
     def __init__(self, cuda: Any) -> None:
+        from . import natives
+
         self.cuda = cuda
-        self._functions: dict[Any, Any] = {}
+        self._names = natives.NAMES | {"cuda": cuda, "barrier": cuda.syncthreads}
+        self._names["device"] = cuda.jit(device=True)
+        self._functions, self._type_of = Functions(self._names), natives.numba_type
 
     def translate(self, source: Source) -> tuple[Any, tuple[Any, ...]]:
         """A kernel as a Python function that Numba can compile, and its one signature."""
-        from . import natives
-
-        cuda = self.cuda
-        names = {name: _device_function(cuda, f, self._functions) for name, f in source.functions}
-        names |= {"cuda": cuda, "device": cuda.jit(device=True), "barrier": cuda.syncthreads}
-        kernel = source.define(natives.NAMES | names)["kernel"]
-        return kernel, tuple(map(natives.numba_type, source.parameters))
+        kernel = source.define(self._names, self._functions)["kernel"]
+        return kernel, tuple(map(self._type_of, source.parameters))
 
     def load(self, source: Source) -> Callable[[Dims, Dims], Launch]:
         kernel, signature = self.translate(source)

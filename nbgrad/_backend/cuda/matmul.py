@@ -10,8 +10,8 @@ import numpy as np
 from ..._core import dtypes
 from ..._core.devices import CUDA
 from ..._core.layout import Layout, contiguous
-from ..._scalar.expr import constant
-from ..loops import BLAS_LETTERS, Launch, Output, blas_form, check_devices, do_nothing, transposed
+from ..launch import identity, prepare_map, put
+from ..loops import BLAS_LETTERS, Launch, blas_form, check_devices, do_nothing, transposed
 from . import plans
 from .driver import runtime
 from .memory import allocate
@@ -70,7 +70,7 @@ def _batches(*layouts: Layout) -> plans.Nest:
 
 
 def _plan_tiled(a: Layout, b: Layout, out: Layout, accumulate: bool) -> Launch:
-    _, blocks, grain, tile = runtime().geometry
+    _, blocks, grain, tile, _ = runtime().geometry
     (m, k), n, nest = a.shape[-2:], b.shape[-1], _batches(a, b, out)
     rows, columns = -(-m // tile), -(-n // tile)
     largest = max(max(x.numel, x.nbytes // x.dtype.itemsize, *x.strides) for x in (a, b, out))
@@ -91,7 +91,7 @@ def _plan_packed(a: Layout, b: Layout, out: Layout, accumulate: bool) -> Launch:
         whole = each.broadcast_to(out.shape[:-2] + each.shape[-2:]) if ragged else each
         needed = blas_form(each) is None or len(_batches(each, out).sizes) > 1
         forms.append(contiguous(whole.shape, each.dtype, CUDA) if needed else each)
-        copies.append(plans.plan_copy(whole, forms[-1]) if needed else None)
+        copies.append(prepare_map(identity, [whole], forms[-1]) if needed else None)
     multiply = plan_matmul(forms[0], forms[1], out, accumulate)
 
     def launch(*addresses: int) -> None:
@@ -138,8 +138,7 @@ def plan_matmul(a: Layout, b: Layout, out: Layout, accumulate: bool) -> Launch:
     if not out.numel or (accumulate and not a.numel):
         return do_nothing
     if not a.numel:
-        clear = plans.plan_map([], [Output(constant(0, out.dtype), out)])
-        return lambda left, right, result: clear(result)
+        return lambda left, right, result: put(out, result, 0)
     blas = runtime().blas() if out.dtype in BLAS_LETTERS else None
     launch = _plan_cublas(blas, a, b, out, accumulate) if blas else None
     return launch or _plan_tiled(a, b, out, accumulate)

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from ..._core import dtypes
 from ..._core.devices import CUDA
 from ..._core.layout import Layout, Shape, contiguous
-from ..._core.state import plans, remember
 from ..._scalar.expr import Expr, symbol
 from ..._scalar.op import cast
 from ..._scalar.ops.logic import where
@@ -35,14 +34,17 @@ from .source import (
     NUMBER,
     SINGLE,
     UNIT,
+    Map,
     Operand,
     Reduction,
     map_source,
     reduce_source,
+    tile_source,
 )
 
 NARROW_LIMIT = 2**31  # positions below this take 32 bits, with room for a stride of the grid
 _WARP = 32
+_SHARED_BYTES = 48 * 1024  # for a block, on every GPU
 
 
 class Nest(NamedTuple):
@@ -122,21 +124,48 @@ def plan_map(inputs: Sequence[Input], outputs: Sequence[Output]) -> Launch:
     elif all(each == [1] for each, how in zip(nest.steps, hows, strict=True) if how == ARRAY):
         hows = [UNIT if how == ARRAY else how for how in hows]
     operands = tuple(Operand(each.symbol, how) for each, how in zip(arrays, hows, strict=True))
-    values, wide = tuple(value for value, _ in outputs), nest.reach >= NARROW_LIMIT
-    source = map_source(operands, len(inputs), values, tuple(targets), len(nest.sizes), wide)
-    fixed = nest.values([k for k, each in enumerate(operands) if each.moves])
-    launch = bind(source, runtime().geometry.cover(nest.total), fixed, inputs)
+    job = Map(operands, len(inputs), tuple(value for value, _ in outputs), tuple(targets))
+    geometry, wide = runtime().geometry, nest.reach >= NARROW_LIMIT
+    large = nest.total >= geometry.large
+    source, shape, fixed = (large and _in_tiles(job, nest, wide)) or (
+        map_source(job, len(nest.sizes), wide, large),
+        geometry.cover(nest.total),
+        nest.values(job.movers),
+    )
+    launch = bind(source, shape, fixed, inputs)
     # A caller may add the address of an output that is an input, as the CPU ignores it.
     return lambda *given: launch(*given[: len(operands)])
 
 
-def plan_copy(source: Layout, target: Layout) -> Launch:
-    """A launch that copies between two addresses on the device."""
-    key, x = (plan_copy, source, target), symbol(0, source.dtype)
-    launch: Launch = plans.get(key) or remember(
-        plans, key, plan_map([Input(x, source)], [Output(x, target)])
+def _in_tiles(
+    job: Map, nest: Nest, wide: bool
+) -> tuple[Source, tuple[Dims, Dims], list[int]] | None:
+    """The kernel, grid and arguments for a map with transposed inputs, if this is one."""
+    geometry = runtime().geometry
+    side = 2 * geometry.tile
+    densest = {  # for each input that jumps along the rows, where it has its shortest step
+        k: steps.index(min(filter(None, steps)))
+        for k, steps in enumerate(nest.steps[: job.reads])
+        if job.operands[k].how == ARRAY and steps[0] > 1
+    }
+    down = next((dim for dim in densest.values() if dim), 0)
+    if not down or min(nest.sizes[0], nest.sizes[down]) < geometry.tile:
+        return None
+    staged, room = [], _SHARED_BYTES
+    for k in (k for k, dim in densest.items() if dim == down):
+        room -= side * (side + 1) * job.operands[k].value.dtype.itemsize
+        staged += [k] * (room >= 0)
+    rest = [dim for dim in range(1, len(nest.sizes)) if dim != down]
+    width, height = nest.sizes[0], nest.sizes[down]
+    tiles = Nest(
+        [-(-width // side), -(-height // side), *(nest.sizes[dim] for dim in rest)],
+        [[side * s[0], side * s[down], *(s[dim] for dim in rest)] for s in nest.steps],
     )
-    return launch
+    rows, wide = max(geometry.threads // side, 1), wide or tiles.reach >= NARROW_LIMIT
+    source = tile_source(job, tuple(staged), side, rows, len(tiles.sizes), wide)
+    fixed = [*tiles.values(job.movers), width, height]
+    fixed += [nest.steps[k][dim] for k in job.movers for dim in (0, down)]
+    return source, ((min(tiles.total, geometry.blocks),), (side, rows)), fixed
 
 
 def _joined(reducer: str, a: Expr, b: Expr) -> Expr:
@@ -160,7 +189,7 @@ def _plan_totals(
     folded = make_nest(shape, steps, [dim for dim in order if dim not in kept_dims])
 
     # Neighbouring threads take whichever lie side by side in memory: terms, or totals.
-    threads, blocks, grain, _ = runtime().geometry
+    threads, blocks, grain, *_ = runtime().geometry
     along_terms = not order or order[0] not in kept_dims
     least_columns = 1 if along_terms else min(_power_of_two(out.numel), _WARP, threads)
     lanes = min(_power_of_two(folded.total // grain), threads // least_columns)

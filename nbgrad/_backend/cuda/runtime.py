@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ..loops import Launch
+from .functions import Functions
 
 BLOCK = 256  # the most threads in a block: at this size no kernel can run out of registers
 Dims = tuple[int, ...]
@@ -18,11 +19,13 @@ class Source(NamedTuple):
 
     text: str
     parameters: tuple[str, ...]  # NumPy's name for each type, with a star for a pointer
-    functions: tuple[tuple[str, Callable[..., Any]], ...] = ()  # plain Python that it calls
+    # The plain Python that it calls: a name, the function, and whether to narrow it to float32.
+    functions: tuple[tuple[str, Callable[..., Any], bool], ...] = ()
 
-    def define(self, names: dict[str, Any]) -> dict[str, Any]:
+    def define(self, names: dict[str, Any], functions: Functions) -> dict[str, Any]:
         """Run the module with these globals, and return them."""
         scope = {"__name__": __name__, "np": np, **names}
+        scope |= {name: functions.get(f, narrow) for name, f, narrow in self.functions}
         # The simulator tells shared arrays apart by file and line.
         exec(compile(self.text, f"<nbgrad kernel {hash(self.text):x}>", "exec"), scope)
         return scope
@@ -35,6 +38,9 @@ class Geometry(NamedTuple):
     blocks: int = 8192  # the most in a grid, after which threads loop
     grain: int = 4  # elements for a thread, before more threads are used
     tile: int = 16  # the side of a block in a matrix product
+    # From this many elements on, a map takes longer than its launch, and gets a faster kernel that
+    # is slower to compile.
+    large: int = 2**21
 
     def cover(self, count: int) -> tuple[Dims, Dims]:
         """The grid and the block for a loop over `count` elements."""

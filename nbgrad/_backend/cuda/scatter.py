@@ -1,4 +1,4 @@
-"""Gathers and scatters. Indices were checked when they became byte offsets."""
+"""Gathers and scatters. A bad index has made the offsets negative, and those touch no memory."""
 
 from __future__ import annotations
 
@@ -90,6 +90,9 @@ def _move_source(
     if contested:
         module.take("table", "slots", kind="int64*")
         move = ["if table[slots[o1]] == o1:", *indent(move)]
+    if indexed:
+        otherwise = ["else:", "    near[o2] = 0"] * (kind == "gather")
+        move = ["if offsets[o1] >= 0:", *indent(move), *otherwise]
     jump = f" + (offsets[o1] >> {dtype.itemsize.bit_length() - 1})" * indexed
     one = [*module.nest("o", ndim, range(3), "i"), f"place = np.int64(o0){jump}", *move]
     return module.finish([*THREAD, "while i < o_count:", *indent([*one, "i = index(i + stride)"])])

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from ..loops import Launch
+from .functions import Functions
 from .runtime import Dims, Geometry, Source
 from .source import BINARY, COMPLEX, UNARY
 
@@ -69,6 +70,7 @@ NAMES: dict[str, Any] = {
     "compare_and_swap": _compare_and_swap,
     "device": lambda function: function,
 }
+FUNCTIONS = Functions(NAMES)
 
 # The simulator copies arrays in and out unless they are inside a tuple, and it takes
 # milliseconds over a barrier.
@@ -83,6 +85,12 @@ def barrier():
 """
 
 
+def _is_alive(thread: threading.Thread) -> bool:
+    """The simulator polls its threads with this. Without a pause it keeps the GIL from them."""
+    thread.join(1e-5 if getattr(thread, "syncthreads_blocked", False) else 2e-4)
+    return threading.Thread.is_alive(thread)
+
+
 class Simulator:
     """A `Runtime`. `capacity` is the size of its memory, and `downloads` counts waits for it."""
 
@@ -91,6 +99,8 @@ class Simulator:
 
     def __init__(self, cuda: Any) -> None:
         self.cuda, self.capacity, self.downloads = cuda, 2**30, 0
+        if kernels := sys.modules.get("numba.cuda.simulator.kernel"):
+            kernels.BlockThread.is_alive = _is_alive
         self._starts: list[int] = []
         self._memory: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictionary()
         self._running = threading.RLock()  # it can run one kernel at a time
@@ -127,20 +137,15 @@ class Simulator:
         return element.type
 
     def load(self, source: Source) -> Callable[[Dims, Dims], Launch]:
-        names = NAMES | dict(source.functions) | {"cuda": self.cuda}
-        entry = self.cuda.jit(source._replace(text=source.text + _ENTRY).define(names)["entry"])
+        source, names = source._replace(text=source.text + _ENTRY), NAMES | {"cuda": self.cuda}
+        entry = self.cuda.jit(source.define(names, FUNCTIONS)["entry"])
         converters = list(map(self._converter, source.parameters))
 
         def configure(grid: Dims, block: Dims) -> Launch:
             def launch(*values: Any) -> None:
                 with self._running, np.errstate(all="ignore"):
                     arguments = tuple(f(x) for f, x in zip(converters, values, strict=True))
-                    interval = sys.getswitchinterval()
-                    sys.setswitchinterval(2e-4)  # it polls its threads, holding the GIL
-                    try:
-                        entry[grid, block](arguments)
-                    finally:
-                        sys.setswitchinterval(interval)
+                    entry[grid, block](arguments)
 
             return launch
 

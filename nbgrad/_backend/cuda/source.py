@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from ..._core import dtypes
 from ..._scalar.expr import Expr, printed_operands, walk
+from ..._scalar.loop import Loop
 from ..._scalar.printer import Printer, indent, numpy_type
 from .runtime import BLOCK, Source
 
@@ -57,7 +58,7 @@ class Module:
         self.index = "int64" if wide else "uint32"
         self.parameters: dict[str, str] = {}
         self.definitions: list[str] = []
-        self.functions: dict[Callable[..., Any], str] = {}
+        self.functions: dict[tuple[Callable[..., Any], bool], str] = {}
         self.printer = Printer(self._spell, "@device")
 
     def take(self, *names: str, kind: str = "") -> None:
@@ -102,9 +103,10 @@ class Module:
     def _spell(self, expr: Expr) -> str:
         name, slots, result = expr.op, [f"{{{k}}}" for k in range(len(expr.args))], numpy_type(expr)
         if callable(name):
-            alias = self.functions.setdefault(name, f"function{len(self.functions)}")
-            wide = "np.float64" if expr.kind == "f" else "np.int64"
-            return f"{result}({alias}({', '.join(f'{wide}({slot})' for slot in slots)}))"
+            key = name, expr.dtype is dtypes.float32
+            alias = self.functions.setdefault(key, f"function{len(self.functions)}")
+            taken = result if expr.kind == "f" else "np.int64"
+            return f"{result}({alias}({', '.join(f'{taken}({slot})' for slot in slots)}))"
         arguments = ", ".join(slots)
         if name == "reinterpret":
             return f"reinterpret({arguments}, {result})"
@@ -118,7 +120,7 @@ class Module:
         """The source, given the kernel's lines."""
         head = [f"index = np.{self.index}", *self.printer.constants, *self.definitions]
         text = "\n".join([*head, f"def kernel({', '.join(self.parameters)}):", *indent(body), ""])
-        functions = tuple((alias, function) for function, alias in self.functions.items())
+        functions = tuple((alias, *key) for key, alias in self.functions.items())
         return Source(text, tuple(self.parameters.values()), functions)
 
 
@@ -149,42 +151,103 @@ def _store(k: int, value: Expr, offset: str, result: str) -> str:
     return f"p{k}[{offset}] = " + (f"np.uint8({result})" if value.kind == "b" else result)
 
 
+class Map(NamedTuple):
+    """Each value goes to the operand at its target. The first `reads` operands are the inputs."""
+
+    operands: tuple[Operand, ...]
+    reads: int
+    values: tuple[Expr, ...]
+    targets: tuple[int, ...]
+
+    @property
+    def movers(self) -> list[int]:
+        """The positions of the operands that take steps."""
+        return [k for k, each in enumerate(self.operands) if each.moves]
+
+    def begin(self, wide: bool) -> Module:
+        """A module with the operands as parameters, and the function `compute`."""
+        module = Module(wide)
+        module.operands(self.operands, self.values)
+        module.function("compute", [x.value for x in self.operands[: self.reads]], self.values)
+        return module
+
+    def load(self, copy: int, offset: Callable[[int], str]) -> list[str]:
+        """Lines that read the inputs of one element, given each operand's offset."""
+        return [f"x{k}_{copy} = {_load(k, self.operands[k], offset(k))}" for k in range(self.reads)]
+
+    def store(self, copy: int, offset: Callable[[int], str]) -> list[str]:
+        """Lines that compute that element's values, and write them."""
+        return [f"y = compute({', '.join(f'x{k}_{copy}' for k in range(self.reads))})"] + [
+            _store(k, self.values[n], offset(k), f"y[{n}]") for n, k in enumerate(self.targets)
+        ]
+
+
 @functools.lru_cache(4096)
-def map_source(
-    operands: tuple[Operand, ...],
-    reads: int,
-    values: tuple[Expr, ...],
-    targets: tuple[int, ...],
-    ndim: int,
-    wide: bool,
-) -> Source:
-    """A kernel that stores each value at its target. The first `reads` operands are its inputs."""
-    module, inputs = Module(wide), list(enumerate(operands[:reads]))
-    module.operands(operands, values)
-    module.function("compute", [each.value for _, each in inputs], values)
-    locate = module.nest("o", ndim, [k for k, each in enumerate(operands) if each.moves], "i")
+def map_source(job: Map, ndim: int, wide: bool, unrolled: bool) -> Source:
+    """A kernel that goes through the first output in memory order."""
+    module, movers = job.begin(wide), job.movers
 
-    def load(copy: int, position: str) -> list[str]:
-        return [
-            f"x{k}_{copy} = {_load(k, each, f'o{k}' if each.moves else position)}"
-            for k, each in inputs
-        ]
+    def offset(k: int, copy: int | None = None) -> str:
+        if copy is None:
+            return f"o{k}" if k in movers else "i"
+        return f"o{k}_{copy}" if k in movers else f"i{copy}"
 
-    def store(copy: int, position: str) -> list[str]:
-        return [f"y = compute({', '.join(f'x{k}_{copy}' for k, _ in inputs)})"] + [
-            _store(k, values[n], f"o{k}" if operands[k].moves else position, f"y[{n}]")
-            for n, k in enumerate(targets)
-        ]
-
-    body = list(THREAD)
-    if not any(each.moves for each in operands):
-        copies = range(UNROLL)
-        group = [f"i{c} = index(i + index({c} * stride))" for c in copies]
-        group += [line for step in (load, store) for c in copies for line in step(c, f"i{c}")]
-        group += [f"i = index(i + index({UNROLL} * stride))"]
+    body, parts = list(THREAD), walk(job.values, printed_operands)
+    loops = module.functions or any(isinstance(each.op, Loop) for each in parts)
+    if unrolled and not loops:  # those wait for arithmetic, not for memory
+        group, stores = [f"i{c} = index(i + index({c} * stride))" for c in range(UNROLL)], []
+        for c in range(UNROLL):
+            if movers:
+                group += module.nest("o", ndim, movers, f"i{c}")
+                group += [f"o{k}_{c} = o{k}" for k in movers]
+            group += job.load(c, own := functools.partial(offset, copy=c))
+            stores += job.store(c, own)
+        group += [*stores, f"i = index(i + index({UNROLL} * stride))"]
         body += [f"while index(i + index({UNROLL - 1} * stride)) < o_count:", *indent(group)]
-    one = [*locate, *load(0, "i"), *store(0, "i"), "i = index(i + stride)"]
-    return module.finish([*body, "while i < o_count:", *indent(one)])
+    one = [*module.nest("o", ndim, movers, "i"), *job.load(0, offset), *job.store(0, offset)]
+    return module.finish([*body, "while i < o_count:", *indent([*one, "i = index(i + stride)"])])
+
+
+@functools.lru_cache(4096)
+def tile_source(
+    job: Map, staged: tuple[int, ...], side: int, rows: int, ndim: int, wide: bool
+) -> Source:
+    """A kernel for a map whose `staged` inputs are transposed. A block is `side` by `rows` threads.
+
+    Its nest counts square tiles. A block reads a tile of those inputs down its columns into shared
+    memory, and then works along its rows.
+    """
+    module, movers = job.begin(wide), job.movers
+    locate = module.nest("o", ndim, movers, "tile")
+    module.take("width", "height", *(f"{way}{k}" for k in movers for way in ("across", "down")))
+
+    def sweep(first: str, second: str, lines: Sequence[str]) -> list[str]:
+        places = [f"{first} = index(cuda.threadIdx.x)"]
+        places += [f"{second} = index(index(cuda.threadIdx.y) + index(part))"]
+        inside = [*places, "if column < columns and row < rows:", *indent(lines)]
+        return [f"for part in range(0, {side}, {rows}):", *indent(inside), "barrier()"]
+
+    def offset(k: int) -> str:
+        return f"index(o{k} + index(column * across{k}) + index(row * down{k}))"
+
+    loads = job.load(0, offset)
+    shared, fill = [], []
+    for k in staged:  # the extra column puts the elements of a column in different banks
+        element = numpy_type(job.operands[k].value)
+        shared.append(f"held{k} = cuda.shared.array(({side}, {side + 1}), {element})")
+        fill += [loads[k], f"held{k}[row, column] = x{k}_0"]
+        loads[k] = f"x{k}_0 = held{k}[row, column]"
+    one = [
+        *locate,
+        f"columns = index(width - index(o_at0 * {side}))",
+        f"rows = index(height - index(o_at1 * {side}))",
+        *sweep("row", "column", fill),
+        *sweep("column", "row", [*loads, *job.store(0, offset)]),
+        "tile = index(tile + index(cuda.gridDim.x))",
+    ]
+    return module.finish(
+        [*shared, "tile = index(cuda.blockIdx.x)", "while tile < o_count:", *indent(one)]
+    )
 
 
 class Reduction(NamedTuple):

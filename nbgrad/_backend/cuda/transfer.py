@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..._core.layout import Layout
+from ..._core.storage import Region
+from ..launch import copy_of, identity, new_array, prepare_map
+from . import faults
 from .driver import runtime
-from .memory import allocate
-from .plans import plan_copy
 
 
 def _on(data: np.ndarray, layout: Layout) -> np.ndarray:
@@ -21,10 +22,9 @@ def read(layout: Layout, pointer: int) -> np.ndarray:
     if not layout.numel:
         return np.empty(layout.shape, layout.dtype.numpy)
     if layout.nbytes > 4096 + 2 * layout.numel * layout.dtype.itemsize:  # mostly gaps
-        packed = layout.compact()
-        scratch = allocate(packed.nbytes)
-        plan_copy(layout, packed)(pointer, scratch.address)
-        return read(packed, scratch.address)
+        packed = copy_of(pointer, Region(layout, 0))
+        return read(packed._layout, packed._pointer)
+    faults.raise_first()
     return _on(runtime().download(pointer, layout.nbytes), layout)
 
 
@@ -33,11 +33,17 @@ def write(layout: Layout, pointer: int, values: Any) -> None:
     if not layout.numel:
         return
     if not layout.dense:
-        packed = layout.compact()
-        scratch = allocate(packed.nbytes)
-        write(packed, scratch.address, values)
-        plan_copy(packed, layout)(scratch.address, pointer)
+        packed = new_array(layout.compact())
+        write(packed._layout, packed._pointer, values)
+        prepare_map(identity, [packed._layout], layout)(packed._pointer, pointer)
         return
+    faults.raise_first()
     data = np.empty(layout.nbytes, np.uint8)
     _on(data, layout)[...] = values
     runtime().upload(pointer, data)
+
+
+def synchronize() -> None:
+    """Wait for all work on the device."""
+    runtime().synchronize()
+    faults.raise_first()
