@@ -15,7 +15,7 @@ import pytest
 
 import nbgrad
 from nbgrad import cuda, nn
-from nbgrad._backend.cuda import driver, plans
+from nbgrad._backend.cuda import driver, plans, source
 from nbgrad._backend.cuda.runtime import Geometry
 from nbgrad._backend.cuda.simulator import Simulator
 from nbgrad._core.dtypes import ALL
@@ -51,7 +51,7 @@ def draw(*shape, dtype=nbgrad.float64):
 @pytest.fixture(params=[32, 64])
 def many_threads(request, monkeypatch):
     """Several blocks of several threads even for tiny tensors, at each index width."""
-    monkeypatch.setattr(device, "geometry", Geometry(threads=4, blocks=3, grain=1, tile=2))
+    monkeypatch.setattr(device, "geometry", Geometry(4, 3, grain=1, tile=2, large=50))
     if request.param == 64:
         monkeypatch.setattr(plans, "NARROW_LIMIT", 0)
     forget_plans()
@@ -93,6 +93,17 @@ def test_moves_are_differentiable_twice():
     (slope,) = grad(y.sum(), x, create_graph=True)
     assert slope.is_cpu and slope.tolist() == [3, 12]
     assert grad(slope.sum(), x)[0].tolist() == [6, 12]
+
+
+def test_tangents_cross_devices():
+    def function(x, s):
+        y = nbgrad.zeros(3, device="cuda")
+        y[1:] = x
+        return (s * y[gpu([2, 1])] * x.cuda()).cpu()
+
+    point = nbgrad.tensor([2.0, 3.0]), nbgrad.tensor(5.0)
+    value, slope = nbgrad.func.jvp(function, point, (nbgrad.tensor([1.0, 0.0]), nbgrad.tensor(1.0)))
+    assert slope.is_cpu and value.tolist() == [30, 30] and slope.tolist() == [21, 21]
 
 
 def test_copies_cross_devices():
@@ -153,14 +164,14 @@ MIXTURES = """a + b; a.mul_(b); nbgrad.add(a, a, out=b); nbgrad.add(a, a, out=b[
     nbgrad.cat([a[0], a[1]], out=b.view(4)); nbgrad.zeros(2, 2, device=a.device, out=b)"""
 
 
-@pytest.mark.parametrize("source", [x.strip() for x in MIXTURES.replace("\n", ";").split(";")])
+@pytest.mark.parametrize("text", [x.strip() for x in MIXTURES.replace("\n", ";").split(";")])
 @pytest.mark.parametrize("first, second", [("cuda", "cpu"), ("cpu", "cuda")])
-def test_mixed_devices_raise_and_change_nothing(source, first, second):
+def test_mixed_devices_raise_and_change_nothing(text, first, second):
     a, b = nbgrad.ones(2, 2, device=first), nbgrad.full((2, 2), 2.0, device=second)
     i, j = (nbgrad.tensor([[0, 1], [1, 0]], device=each) for each in (first, second))
     for _ in range(2):  # a plan that was half made must not be found later
         with pytest.raises(RuntimeError, match=f"{MIXED}|doesn't match the broadcast"):
-            eval(source, globals(), {"a": a, "b": b, "i": i, "j": j})
+            eval(text, globals(), {"a": a, "b": b, "i": i, "j": j})
     assert (a._version, b._version) == (0, 0)
     assert a.tolist() == [[1, 1]] * 2 and b.tolist() == [[2, 2]] * 2
 
@@ -213,6 +224,18 @@ def test_loops(many_threads):
     check(x[::2, 1:, ::3].permute(2, 0, 1).contiguous(), values[::2, 1:, ::3].transpose(2, 0, 1))
 
 
+@pytest.mark.parametrize("dtype", [nbgrad.bool, nbgrad.float32, nbgrad.complex128], ids=str)
+def test_transposed_inputs_go_through_tiles(many_threads, monkeypatch, dtype):
+    monkeypatch.setattr(device, "geometry", Geometry(8, 3, grain=1, tile=2, large=0))
+    a, b = draw(5, 2, 7, dtype=dtype), draw(7, 2, 5, dtype=dtype)
+    x, y = gpu(a), gpu(b).permute(2, 1, 0)
+    tiled = source.tile_source.cache_info()
+    check(y.contiguous(), b.T)
+    check(nbgrad.where(x != 0, y, x[0]), np.where(a != 0, b.T, a[0]))
+    check(x[1:, 0].mul_(y[1:, 1]), a[1:, 0] * b.T[1:, 1])
+    assert sum(source.tile_source.cache_info()[:2]) == sum(tiled[:2]) + 3
+
+
 @pytest.mark.parametrize("dims", [(0,), (1,), (2,), (0, 2), (0, 1, 2)], ids=str)
 def test_reductions(many_threads, dims):
     values = draw(3, 2, 23)
@@ -227,13 +250,13 @@ def test_long_columns_are_summed_in_parts(many_threads):
 
 def test_the_last_value_of_a_scatter_wins(many_threads):
     index, values, expected = RNG.integers(0, 9, 60), draw(60, 2), np.zeros((10, 2))
-    source, x = gpu(values, requires_grad=True), gpu(expected)
+    written, x = gpu(values, requires_grad=True), gpu(expected)
     for position, row in zip(index, values, strict=True):
         expected[position] = row
-    x[gpu(index)] = source
+    x[gpu(index)] = written
     x.sum().backward()
     check(x, expected)
-    check(source.grad[:, 0], [each not in index[k + 1 :] for k, each in enumerate(index)])
+    check(written.grad[:, 0], [each not in index[k + 1 :] for k, each in enumerate(index)])
 
 
 @pytest.mark.parametrize("dtype", ALL, ids=str)
@@ -251,19 +274,50 @@ def test_masks(many_threads):
     check(gpu(values).nonzero(), np.argwhere(values))
 
 
-@pytest.mark.parametrize(
-    "name, call",
-    [
-        ("index", lambda x, i: x.__setitem__(i, 5.0)),
-        ("gather", lambda x, i: x.gather(0, i)),
-        ("scatter_add_", lambda x, i: x.scatter_add_(0, i, x.clone())),
-        ("cross_entropy", lambda x, i: F.cross_entropy(x.expand(2, 2), i)),
-    ],
-)
-def test_a_bad_index_names_the_op_and_touches_nothing(name, call):
+INDEXED = {
+    "index": lambda x, i: x.view(2, 1).__setitem__((i, i * 0), 5.0),
+    "gather": lambda x, i: x.gather(0, i),
+    "take": lambda x, i: x.take(i),
+    "scatter_": lambda x, i: x.scatter_(0, i, 5.0),
+    "scatter_add_": lambda x, i: x.scatter_add_(0, i, x.clone()),
+    "index_fill_": lambda x, i: x.index_fill_(0, i, 5.0),
+    "embedding": lambda x, i: F.embedding(i, x.view(2, 1)),
+    "cross_entropy": lambda x, i: F.cross_entropy(x.expand(2, 2), i),
+    "nll_loss": lambda x, i: F.nll_loss(x.expand(2, 2), i),
+}
+
+
+@pytest.mark.parametrize("bad", [2, -(2**63)])
+@pytest.mark.parametrize("name", INDEXED)
+def test_a_bad_index_touches_nothing_and_the_next_wait_names_the_op(name, bad):
+    x, good, index = gpu([1.0, 2.0]), gpu([1, 0]), gpu([0, bad])
+    x[good]
+    INDEXED[name](x, index)
+    later = x[good]
+    x[index * 0 + 9]  # only the first is reported
+    message = rf"(?s){name}\(\): .* {bad} is out of bounds.*cuda_cases.py"
+    with pytest.raises((IndexError, RuntimeError), match=message):
+        cuda.synchronize() if bad > 0 else x.tolist()
+    assert x.tolist() == [1, 2] and later.tolist() == [2, 1]
+
+
+def test_a_graph_survives_a_bad_index():
+    w, bad = gpu([1.0, 2.0], requires_grad=True), gpu([0, -9])
+    h = w * 1
+    loss = (h * h).sum()
+    h[bad] = w[bad]
+    with pytest.raises(IndexError, match="-9 is out of bounds"):
+        cuda.synchronize()
+    assert grad(h.sum(), w, retain_graph=True)[0].tolist() == [1, 1]
+    with pytest.raises(InplaceError):  # the checker cannot tell that nothing was written
+        loss.backward()
+
+
+def test_a_bad_index_can_raise_at_once(monkeypatch):
+    monkeypatch.setenv("CUDA_LAUNCH_BLOCKING", "1")
     x = gpu([1.0, 2.0])
-    with pytest.raises((IndexError, RuntimeError), match=rf"{name}\(\): .*7 is out of bounds"):
-        call(x, gpu([0, 7]))
+    with pytest.raises(IndexError, match="7 is out of bounds"):
+        x[gpu([0, 7])] = 5.0
     assert x.tolist() == [1, 2] and x._version == 0
 
 
@@ -289,11 +343,55 @@ def test_a_users_op_with_a_loop(many_threads):
     check(x.grad, scale * np.pi / np.cosh(values * scale) ** 2)
 
 
+def root_by_test(a):
+    x, trips = a, 0
+    while abs(x * x - a) > 1e-12:
+        x, trips = (x + a / x) / 2, trips + 1
+    return x + 0 * trips
+
+
+def root_by_return(a):
+    x = a
+    while True:
+        x = (x + a / x) / 2
+        if abs(x * x - a) < 1e-12:
+            return a / x
+
+
+def root_or_zero(a):
+    x = a
+    while abs(x * x - a) > 1e-12:
+        if x < 0:
+            return 0.0
+        x = (x + a / x) / 2
+    return x
+
+
+@pytest.mark.parametrize("function", [root_by_test, root_by_return])
+def test_a_float32_loop_ends_when_it_can_get_no_closer(function):
+    values = np.array([2, 3, 5, 1e-3, 777], "f4")
+    x = gpu(values, requires_grad=True)
+    y = nbgrad.elementwise(function)(x)
+    (slope,) = grad(y.sum(), x, create_graph=True)
+    check(y, values**0.5)
+    check(slope, 0.5 * values**-0.5)
+    check(grad(slope.sum(), x)[0], -0.25 * values**-1.5)
+
+
+def test_a_stuck_loop_with_several_ways_out_raises():
+    op = nbgrad.elementwise(root_or_zero)
+    with pytest.raises(RuntimeError, match=r"(?s)never end.*while abs.*use float64"):
+        op(gpu([4.0, 2.0]))
+    check(op(gpu([4.0, -1.0])), [2, 0])
+    check(op(gpu([2.0], dtype=nbgrad.float64)), [2**0.5])
+
+
 @pytest.mark.skipif(SIMULATED, reason="too large for the simulator")
 def test_large_tensors():
     values, index = RNG.normal(size=(3001, 4099)), RNG.integers(0, 100, 3001)
     x, last = gpu(values), np.zeros((100, 4099))
-    check(x.sin(), np.sin(values))
+    check(x.sin() + x[0], np.sin(values) + values[0])
+    check(x.t().contiguous(), values.T)
     for dims in (0, 1, (0, 1)):
         check(x.sum(dims), values.sum(dims))
     check(x @ x[:70].t(), values @ values[:70].T)
@@ -528,15 +626,21 @@ def test_training_gives_the_cpus_numbers(optimizer):
         check(found, wanted.detach().numpy())
 
 
+LOSSES = {
+    "mse": lambda y, t: F.mse_loss(y.softmax(1)[:, 0], t * 0.5),
+    "cross_entropy": F.cross_entropy,
+    "smoothed": lambda y, t: F.cross_entropy(y, t, ignore_index=1, label_smoothing=0.1),
+    "indexed": lambda y, t: y.index_copy(0, t, y * 2)[t, t].sum() + y.gather(1, t[:, None]).sum(),
+}
+
+
 @simulated
-@pytest.mark.parametrize(
-    "loss_of, waits",
-    [(lambda y, t: F.mse_loss(y.softmax(1)[:, 0], t * 0.5), 0), (F.cross_entropy, 3)],
-)
-def test_training_waits_only_to_check_targets(loss_of, waits):
+@pytest.mark.parametrize("loss_of", LOSSES.values(), ids=LOSSES)
+def test_training_never_waits(loss_of):
+    cuda.synchronize()
     before = device.downloads
-    train("cuda", OPTIMIZERS["Adam"], loss_of)
-    assert device.downloads - before == waits
+    train("cuda", OPTIMIZERS["Adam"], loss_of, 2)
+    assert device.downloads == before
 
 
 def test_a_kernel_refuses_a_cuda_tensor_and_takes_its_copy():

@@ -1,10 +1,12 @@
 """Compile CUDA kernels for real, to PTX and through ptxas, on a machine with no driver.
 
-Ops run on a device that only notes each kernel that they ask for. test_cuda_compile.py calls this
+Ops run on a device that only notes each kernel that they ask for. test_cuda.py calls this
 in a process of its own, as `python cuda_compile.py JOB... [K/N]`.
 """
 
 import ctypes
+import functools
+import gc
 import importlib.util
 import math
 import os
@@ -27,7 +29,6 @@ from nbgrad._backend.cuda.simulator import Simulator
 from nbgrad._backend.launch import run_map
 from nbgrad._core.dtypes import ALL
 from nbgrad._core.state import forget_plans
-from nbgrad._scalar import special
 from nbgrad._scalar.op import MASK, cast
 from nbgrad.nn import functional as F
 
@@ -57,7 +58,8 @@ def missing_tool():
 class Recorder(Simulator):
     """A device with a GPU's geometry, whose kernels do nothing and whose memory reads as zero."""
 
-    geometry = Geometry()
+    # The kernels for large maps hold the plain loop too, and take twice as long to compile.
+    geometry = Geometry(large=0) if EXHAUSTIVE else Geometry()
 
     def __init__(self):
         super().__init__(None)
@@ -86,18 +88,33 @@ class Rejected(AssertionError):
     pass
 
 
+@functools.cache
+def _gpu():
+    return driver.Gpu(driver.numba_cuda())
+
+
+def _lowered(source):
+    """The first half of `compile_ptx`. It takes most of the time, and serves every architecture."""
+    from numba.cuda.compiler import _compile_pyfunc_with_fixup
+
+    # Numba asks the driver about the GPU whenever a kernel calls a device function.
+    gpu = SimpleNamespace(compute_capability=(8, 0))
+    with mock.patch("numba.cuda.dispatcher.get_current_device", return_value=gpu):
+        kernel, signature = _gpu().translate(source)
+        return _compile_pyfunc_with_fixup(kernel, signature, device=False, cc=(8, 0), abi="numba")[
+            0
+        ]
+
+
 def check(source, label, single=False, flags=()):
     """Return a kernel's PTX, unless it spills, or is `single` and computes in float64."""
-    cuda = driver.numba_cuda()
-    for arch in ARCHITECTURES:
-        cc = divmod(arch, 10)
-        # Numba asks the driver about the GPU whenever a kernel calls a device function.
-        gpu = SimpleNamespace(compute_capability=cc)
-        with mock.patch("numba.cuda.dispatcher.get_current_device", return_value=gpu):
-            try:
-                ptx, _ = cuda.compile_ptx(*driver.Gpu(cuda).translate(source), cc=cc)
-            except Exception as error:
-                raise Rejected(f"{label} does not compile:\n{source.text}") from error
+    try:
+        library = _lowered(source)
+        texts = {arch: library.get_asm_str(cc=divmod(arch, 10)) for arch in ARCHITECTURES}
+    except Exception as error:
+        raise Rejected(f"{label} does not compile:\n{source.text}") from error
+    for arch, ptx in texts.items():
+        assert f".target sm_{arch}" in ptx and ".entry" in ptx
         command = [find_ptxas(), f"-arch=sm_{arch}", "--warn-on-spills", "-Werror", *flags]
         done = subprocess.run(
             [*command, "-", "-o", os.devnull], input=ptx, capture_output=True, text=True
@@ -107,9 +124,7 @@ def check(source, label, single=False, flags=()):
         wide = re.findall(
             r"^\s*(?:@\S+\s+)?([a-z][\w.]*\.f64\S*)", re.sub(_REDUCTION, "", ptx), re.M
         )
-        # The series in _scalar/special.py are float64 functions, on every device.
-        series = any(f.__module__ == special.__name__ for _, f in source.functions)
-        if single and wide and not series:
+        if single and wide:
             raise Rejected(f"{label} computes in float64: {sorted(set(wide))}\n{source.text}")
     return ptx
 
@@ -144,9 +159,9 @@ def ops(part, parts):
                 operands.append(
                     tensor(8, dtype=kind, requires_grad=kind.differentiable and derived)
                 )
-            single = dtype is nbgrad.float32 and case.op.name != "float_power"
-            label = f"{case.label} in {dtype}"
-            result = case(*operands)
+            label, result = f"{case.label} in {dtype}", case(*operands)
+            # float_power is defined to give float64, so its kernel is not a float32 one.
+            single = dtype is nbgrad.float32 and result.dtype is not nbgrad.float64
             check_taken(label, single)
             if result.requires_grad:
                 seed = tensor(8, dtype=result.dtype)
@@ -156,8 +171,12 @@ def ops(part, parts):
 
 def _maps(dtype):
     x = tensor(4, 5, 6, dtype=dtype)
-    x * x, x * x[0, 0, 0], x * x[0], x[::2, ::2, ::2] * 3, x.mul_(x), x.fill_(1)
-    x * nbgrad.ones((), dtype=dtype, device="cpu")
+    with mock.patch.object(device, "geometry", Geometry()):
+        x * x[0, 0, 0], x[::2, ::2, ::2] * 3, x.mul_(x), x.fill_(1)
+        x * nbgrad.ones((), dtype=dtype, device="cpu")
+    x = tensor(2, 20, 20, dtype=dtype)
+    with mock.patch.object(device, "geometry", Geometry(large=0)):
+        x * x, x * x[0], x * x.mT
 
 
 def _reductions(dtype):
@@ -222,6 +241,15 @@ def _halving(x):
     return x
 
 
+@nbgrad.elementwise
+def _exponential(x):
+    total, factorial = 1.0, 1
+    for k in range(1, int(x)):
+        factorial *= k
+        total += x**k / factorial
+    return total
+
+
 def user_ops(part, parts):
     """Literals, calls of NumPy and math, and a loop that depends on the data."""
     x = tensor(8, requires_grad=True)
@@ -229,7 +257,8 @@ def user_ops(part, parts):
         nbgrad.autograd.grad(result, x, tensor(8))
     assert len(check_taken("an @elementwise op", True)) >= 4
     nbgrad.autograd.grad(_halving(x), x, tensor(8))
-    assert check_taken("a loop, which runs in float64 on every device")
+    _exponential(x)
+    assert len(check_taken("a loop", True)) >= 4
 
 
 def launch(part, parts):
@@ -295,6 +324,7 @@ def sanity(part, parts):
 
 
 if __name__ == "__main__":
+    gc.set_threshold(100_000)  # Numba makes objects by the million
     driver._find = lambda: device
     nbgrad.set_default_device("cuda")
     jobs = sys.argv[1:]

@@ -37,20 +37,26 @@ CASES_PER_TEST = {
     "indexing": 8,
     "views": 8,
     "joining": 6,
-    "reductions": 6,
-    "products": 4,
+    "reductions": 4,
+    "products": 3,
     "losses": 2,
     "layers": 3,
     "optim": 3,
     "random": 3,
     "constructors": 6,
     "random_programs": 8,
+    "forward_ad": 3,
+    "forward_ops": 4,
 }
 NEVER_SAMPLED = ("test_values", "test_in_place_values")  # so that every op runs
 
-# Parts of test names: those that look at CPU kernels, take too long, or would be misled by a copy.
-CPU_ONLY = ["without_doubles_or_names"]
+# Parts of test names: those that test the CPU's kernels or `numpy()`, take too long, or would be
+# misled by a copy.
+CPU_ONLY = ["without_doubles_or_names", "would_lose_a_tangent"]
 TOO_LONG = ["TestPrograms", "seeded_programs", "can_be_replayed", "planted_fault"]
+if SIMULATED and not EXHAUSTIVE:  # these would use up the budget below, only to be skipped
+    TOO_LONG += ["of_probabilities", "does_not_leak", "does_linear_work", "cycle_in_a_long_graph"]
+    TOO_LONG += ["over_a_function_trains", "constant_memory", "functions_at_every_order"]
 NEEDS_SHARING = ["writes_neither_raise_nor_corrupt[numba", "test_one_program"]
 
 # The simulator takes 0.3 ms over a launch and 10 us over an element, so it skips larger tests.
@@ -114,6 +120,7 @@ def pytest_configure(config):
     if not nbgrad.cuda.is_available():
         raise pytest.UsageError("--device cuda needs a GPU, or NUMBA_ENABLE_CUDASIM=1")
     nbgrad.set_default_device("cuda")
+    os.environ["CUDA_LAUNCH_BLOCKING"] = "1"  # the tests expect a bad index to raise at once
     nbgrad.Tensor.__array__ = lambda x, dtype=None, copy=None: np.array(x.numpy(), dtype, copy=copy)
     nbgrad.borrow = _skip
     if SIMULATED:

@@ -32,7 +32,7 @@ def run(*arguments, simulated=False):
     return done.stdout
 
 
-@pytest.mark.parametrize("share", [f"{k}/4" for k in range(4)])
+@pytest.mark.parametrize("share", ["0/2", "1/2"])
 def test_the_cpus_tests_pass_in_the_simulator(share):
     run(*PYTEST, "--device", "cuda", "--share", share, simulated=True)
 
@@ -42,7 +42,7 @@ def test_the_devices_own_tests_pass_in_the_simulator():
 
 
 @pytest.mark.parametrize(
-    "job", ["ops 0/3", "ops 1/3", "ops 2/3", "templates", "training user_ops", "sanity launch"]
+    "job", ["ops 0/2", "ops 1/2", "templates", "sanity launch training user_ops"]
 )
 def test_kernels_compile(job):
     if missing := missing_tool():

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from numba.extending import register_jitable
 
+from nbgrad._backend.cuda.simulator import FUNCTIONS
 from nbgrad._scalar import special
 
 SAMPLES = 60
@@ -121,6 +122,52 @@ def test_poles_and_limits_are_pytorchs(name, arguments, expected):
 )
 def test_edges_of_binary_functions(name, first, second, expected):
     np.testing.assert_allclose(getattr(special, name)(first, second), expected, rtol=1e-14)
+
+
+def in_float32(function):
+    """The function as a GPU has it for float32 tensors, with NumPy's maths for libdevice's."""
+    twin = FUNCTIONS.get(function, True)
+    return np.errstate(all="ignore")(lambda *row: np.float32(twin(*map(np.float32, row))))
+
+
+def assert_float32_matches(function, reference, *columns, rtol=1e-6, atol=1e-38):
+    def rounded(*row):
+        return float(np.float32(float(reference(*row))))
+
+    with np.errstate(all="ignore"):
+        rows = np.float32(columns).T
+        rows = rows[(np.isfinite(rows) & (rows != 0) & (rows[:, -1:] != 1)).all(1)]
+        assert len(rows) > 20
+        assert_matches(in_float32(function), rounded, *rows.T.tolist(), rtol=rtol, atol=atol)
+
+
+@pytest.mark.parametrize("name", UNARY)
+def test_unary_function_matches_mpmath_in_float32(name):
+    reference, points = UNARY[name]
+    more = {"erfinv": uniform(0.4, 1), "ndtri": decades(-44, 0), "digamma": decades(-30, 30)}
+    points = points + more.get(name, uniform(-13, 13))
+    assert_float32_matches(getattr(special, name), reference, points)
+
+
+def test_binary_functions_match_mpmath_in_float32():
+    points = uniform(0, 50)[:12] + decades(-3, 6)[:12]
+    for x in (1.001, 2.0, 7.25, 30.0):
+        assert_float32_matches(special.zeta, exact_zeta, [x] * 24, points)
+    for n in (1.0, 3.0, 25.0):
+        assert_float32_matches(special.polygamma, mp.polygamma, [n] * 60, uniform(-20, 200))
+    assert_float32_matches(special.digamma, mp.digamma, uniform(-30, 2), atol=1e-6)
+
+
+@pytest.mark.parametrize("name", [*UNARY, "zeta", "polygamma"])
+def test_extreme_arguments_give_the_same_result_in_float32(name):
+    function, sizes = getattr(special, name), [0, 1e-37, 1e-9, 0.25, 1, 2, 9.3, 20, 91, 3e38, inf]
+    extremes = np.float32([nan, *sizes, *(-size for size in sizes)]).tolist()
+    rows = list(itertools.product(extremes, repeat=function.__code__.co_argcount))
+    rows = [row for row in rows if name != "polygamma" or not row[0] > 34]  # n! overflows
+    with np.errstate(over="ignore"):
+        expected = np.float32([function(*row) for row in rows])
+    found = [in_float32(function)(*row) for row in rows]
+    np.testing.assert_allclose(found, expected, rtol=2e-6, atol=1e-38)
 
 
 @pytest.fixture(scope="module")
