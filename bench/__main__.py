@@ -21,6 +21,7 @@ GROUPS = (
     "small",
     "elementwise",
     "layouts",
+    "families",
     "mutation",
     "custom",
     "kernels",

@@ -45,7 +45,7 @@ REAL = [
     "T.gradient(a, spacing=[b[:, 0].cumsum(0), b[0].cumsum(0)], edge_order=2)",
     "T.corrcoef(a) * (1 - T.eye(3)), T.cov(a, aweights=b[0]), a.renorm(2, 0, 1.8)",
     "T.cdist(a, b[:2]), T.cdist(a[None], b, compute_mode='use_mm_for_euclid_dist')",
-    "T.cdist(a, b[:, None], 3), T.cdist(a, b, 1), T.cdist(a, b, math.inf)",
+    "T.cdist(a, b[:, None], 3), T.cdist(a, b[:, None], 1), T.cdist(a, b, math.inf)",
     "a.median(), a.median(0), b.nanmedian(1, True), a.kthvalue(2), b.msort()",
     "a.quantile(0.3), a.quantile(b[0] / 2, 1, True), b.nanquantile(0.4, 0, interpolation='higher')",
     "T.cat([a, b, a * b]).flatten().topk(2), a.sort(0, True), a.topk(3, largest=False)",
@@ -169,7 +169,7 @@ def test_bad_input_is_refused_and_changes_nothing(text, error):
 
 
 ROWS = st.lists(
-    st.sampled_from([-math.inf, -1.0, -0.0, 0.0, 2.0, math.nan]) | st.floats(), max_size=99
+    st.sampled_from([-math.inf, -1.0, -0.0, 0.0, 2.0, math.nan]) | st.floats(width=32), max_size=99
 )
 
 
@@ -179,6 +179,7 @@ def test_sort_and_topk_are_stable(row, descending, k):
     expected = sorted(range(len(row)), key=keys.__getitem__, reverse=descending)
     x = nbgrad.tensor(row, dtype=nbgrad.float64)
     assert x.argsort(descending=descending).tolist() == expected
+    assert x.float().argsort(descending=descending).tolist() == expected
     assert x.topk(min(k, len(row)), largest=descending).indices.tolist() == expected[:k]
 
 

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any
 
-from .._backend.launch import counter
+from .._backend.cpu import sequences
+from .._backend.launch import counter, run_routine
 from .._core import dtypes
+from .._core.devices import CPU
 from .._core.layout import Shape, as_shape, contiguous, wrap_dim
 from .._graph.nodes import Label
 from .._graph.record import record
-from .._graph.tensor import Tensor, as_tensor_argument, detached
+from .._graph.tensor import Tensor, as_tensor_argument, detached, empty
 from .._scalar.expr import Expr
 from . import views
 from .basic import clone, computed, copy_as, filled, sum_to
@@ -22,7 +25,7 @@ from .ranges import arange
 from .scatter import index_select, masked_fill, masked_fill_
 
 Dims = int | Sequence[int]
-_REPEAT = Label("repeat", "RepeatBackward0")
+_REPEAT, _FLIP = Label("repeat", "RepeatBackward0"), Label("flip", "FlipBackward0")
 
 
 def _listed(values: Dims) -> list[int]:
@@ -58,14 +61,23 @@ def tile(input: Tensor, *sizes: Any, dims: Sequence[int] | None = None) -> Tenso
     return repeat(input, (1,) * (as_tensor_argument(input, "tile").ndim - len(counts)) + counts)
 
 
+def _reversed(input: Tensor, dim: int) -> Tensor:
+    shape, place = input._layout.shape, input._layout.device
+    if place is not CPU:
+        return index_select(input, dim, arange(shape[dim] - 1, -1, -1, device=place))
+    result, width = empty(contiguous(shape, input.dtype, CPU)), math.prod(shape[dim + 1 :])
+    reads, cost = [detached(input).contiguous()], shape[dim] * width
+    run_routine(sequences.reverse, shape[:dim], reads, [result], shape[dim], width, cost=cost)
+    return record(_FLIP, result, (input, _reversed, dim))
+
+
 @public
 def flip(input: Tensor, dims: Dims, *more: int) -> Tensor:
     """Return a copy in reverse order along each of `dims`."""
     layout, result = as_tensor_argument(input, "flip")._layout, input
     for dim in views.distinct_dims([*_listed(dims), *more], layout.ndim):
-        if layout.ndim:
-            order = arange(layout.shape[dim] - 1, -1, -1, device=layout.device)
-            result = index_select(result, dim, order)
+        if layout.numel > 1:
+            result = _reversed(result, dim)
     return clone(input) if result is input else result
 
 

@@ -7,6 +7,7 @@ from .._core.layout import check_broadcasts_to
 from .._graph.tensor import Tensor, as_tensor_argument
 from . import views
 from .axes import deliver_exactly, require_kind
+from .basic import cast_to
 from .contractions import einsum
 from .fills import deliver, with_in_place
 from .joining import stack
@@ -23,7 +24,8 @@ def _added(
     check_broadcasts_to(as_tensor_argument(input, op)._layout.shape, product._layout.shape)
     if op != "addr" and input.dtype is not product.dtype:
         raise RuntimeError(f"{op}(): expected one dtype, but got {input.dtype} and {product.dtype}")
-    return deliver(op, apply(SCALED_SUM, input, product, beta, alpha), out)
+    to = dtypes.promote_types(input.dtype, product.dtype)
+    return deliver(op, cast_to(apply(SCALED_SUM, input, product, beta, alpha), to), out)
 
 
 @public

@@ -7,17 +7,20 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+from .._backend.cpu import sequences
+from .._backend.launch import run_routine
 from .._core import dtypes
+from .._core.devices import CPU
 from .._core.layout import Shape, broadcast_shape, contiguous
 from .._graph.nodes import Label
 from .._graph.record import record
-from .._graph.tensor import Tensor, as_tensor_argument, detached
+from .._graph.tensor import Tensor, as_tensor_argument, detached, empty
 from .._scalar.expr import Expr
 from .._scalar.ops.exponential import sqrt
 from .._scalar.ops.logic import where as choose
 from . import views
 from .axes import axis_of, require_kind
-from .basic import computed, reduced, sum_to
+from .basic import computed, sum_to
 from .fills import deliver, with_in_place
 from .joining import cat
 from .pointwise.apply import apply
@@ -31,7 +34,7 @@ _MODES = (
     "use_mm_for_euclid_dist",
     "donot_use_mm_for_euclid_dist",
 )
-_FEW_COORDINATES, _FEW_POINTS = 4, 25  # up to either, subtracting is as fast, and loses no digits
+_FEW_COORDINATES, _FEW_POINTS = 8, 25  # up to either, subtracting is as fast, and loses no digits
 _CHUNK = 2**18  # differences held at once
 
 
@@ -41,31 +44,9 @@ def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
     return norm(as_tensor_argument(input, "dist") - other, p)
 
 
-def _squared_gap(a: Expr, b: Expr) -> Expr:
-    return (a - b) * (a - b)
-
-
-def _root(total: Expr, _: Expr) -> Expr:
-    return sqrt(total)
-
-
 def _from_products(product: Expr, a: Expr, b: Expr) -> Expr:
     square = a + b - 2 * product
     return sqrt(choose(square < 0, 0, square))
-
-
-def _euclidean(x: Tensor, y: Tensor, shape: Shape, mode: str) -> Tensor:
-    layout = contiguous(shape, x.dtype, x.device)
-    is_large = x.shape[-1] > _FEW_COORDINATES and max(shape[-2:]) > _FEW_POINTS
-    if mode == _MODES[1] or (mode == _MODES[0] and is_large):
-        squares = [(each * each).sum(-1, keepdim=True) for each in (x, y)]
-        return computed(_from_products, layout, x @ y.mT, squares[0], squares[1].mT)
-    # With the points of `y` innermost, the loop is long however few the coordinates are.
-    inputs = views.unsqueeze(x, -1), views.unsqueeze(y.mT.contiguous(), -3)
-    kept = contiguous((*shape[:-1], 1, shape[-1]), x.dtype, x.device)
-    result = reduced("sum", _squared_gap, inputs, kept, _root)
-    result._layout = layout
-    return result
 
 
 def _gaps(x: Tensor, y: Tensor, shape: Shape) -> Iterator[tuple[slice, Tensor]]:
@@ -74,6 +55,21 @@ def _gaps(x: Tensor, y: Tensor, shape: Shape) -> Iterator[tuple[slice, Tensor]]:
     for start in range(0, shape[-2] or 1, step):
         rows = slice(start, start + step)
         yield rows, x[..., rows, None, :] - y[..., None, :, :]
+
+
+def _distances(x: Tensor, y: Tensor, shape: Shape, p: float, mode: str) -> Tensor:
+    layout, (*batch, _, width), n = contiguous(shape, x.dtype, x.device), shape, x.shape[-1]
+    is_large = n > _FEW_COORDINATES and max(shape[-2:]) > _FEW_POINTS
+    if p == 2 and (mode == _MODES[1] or (mode == _MODES[0] and is_large)):
+        squares = [(each * each).sum(-1, keepdim=True) for each in (x, y)]
+        return computed(_from_products, layout, x @ y.mT, squares[0], squares[1].mT)
+    if p not in (1, 2) or x.device is not CPU:
+        return cat([norm(gaps, p, -1) for _, gaps in _gaps(x, y, shape)], -2)
+    points = x.contiguous().expand(*shape[:-1], n)
+    others, result = y.mT.contiguous().expand(*batch, n, width).unsqueeze(-3), empty(layout)
+    reads, cost = [points, others], (n + 4) * width
+    run_routine(sequences.distances, shape[:-1], reads, [result], n, width, int(p), cost=cost)
+    return result
 
 
 def _cdist_gradient(
@@ -112,10 +108,7 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = _MODES[0])
         raise RuntimeError("cdist(): expected one floating-point dtype, and a non-negative p")
     shape = (*broadcast_shape([a.shape[:-2], b.shape[:-2]]), a.shape[-2], b.shape[-2])
     x, y, p = detached(x1), detached(x2), float(p) if a.shape[-1] else 2.0
-    if p == 2:
-        result = _euclidean(x, y, shape, compute_mode)
-    else:
-        result = cat([norm(gaps, p, -1) for _, gaps in _gaps(x, y, shape)], -2)
+    result = _distances(x, y, shape, p, compute_mode)
     return record(
         _CDIST,
         result,

@@ -229,6 +229,7 @@ def _addmm(x: Expr, product: Expr, beta: Setting, alpha: Setting) -> Expr:
     return choose(beta == 0, 0, beta * x) + alpha * product
 
 
+_addmm.__name__ = "addmm"
 SCALED_SUM = ScalarOp(_addmm, backward="AddmmBackward0")
 
 

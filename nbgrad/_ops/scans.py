@@ -10,7 +10,6 @@ from .._backend.launch import identity, new_array, run_routine
 from .._core import dtypes
 from .._core.devices import CPU
 from .._core.layout import contiguous, wrap_dim
-from .._core.storage import array_at
 from .._graph.nodes import Label
 from .._graph.record import needs_grad, record
 from .._graph.tensor import Tensor, as_tensor_argument, detached, empty
@@ -55,16 +54,12 @@ def _is_trivial(input: Tensor, dim: int) -> bool:
 
 def _in_one_pass(name: str, inputs: list[Tensor], dim: int, direction: int) -> Tensor:
     shape, to = inputs[-1]._layout.shape, inputs[-1]._layout.dtype
-    blocks, n, width = math.prod(shape[:dim]), shape[dim], math.prod(shape[dim + 1 :])
+    batch, n, width = shape[:dim], shape[dim], math.prod(shape[dim + 1 :])
     inputs = [each if each._layout.contiguous else detached(each).contiguous() for each in inputs]
     result = empty(contiguous(shape, to, CPU))
-    *reads, target = (
-        array_at(x._storage, contiguous((blocks, x._layout.numel // blocks), to, CPU), x._pointer)
-        for x in (*inputs, result)
-    )
-    carry = new_array(contiguous((blocks, width), _WIDEST[to.kind], CPU))
+    carry = new_array(contiguous((*batch, width), _WIDEST[to.kind], CPU))
     loop, cost = getattr(sequences, name), n * width * (100 if name == "logaddexp" else 8)
-    run_routine(loop, (blocks,), reads, [target, carry], n, width, direction, cost=cost)
+    run_routine(loop, batch, inputs, [result, carry], n, width, direction, cost=cost)
     return result
 
 

@@ -12,6 +12,7 @@ from .._backend.launch import read, run_routine
 from .._core import dtypes
 from .._core.devices import CPU
 from .._core.layout import contiguous
+from .._graph.record import needs_grad
 from .._graph.tensor import Tensor, as_tensor_argument, detached, empty
 from . import views
 from .axes import deliver_exactly, numpy_keywords, require_kind
@@ -125,7 +126,11 @@ def _distinct(
     rows = np.moveaxis(read(input), dim, 0)  # the result's shape depends on the values
     size, width = len(rows), math.prod(rows.shape[1:])
     rows, order = rows.reshape(size, width), np.arange(size)
-    if sorts and width:
+    is_plain = width == 1 and not inverse and not needs_grad(input)
+    if sorts and is_plain:  # sorting values alone is several times as fast
+        rows = np.sort(rows, 0)
+        input = from_host(rows.reshape(input.shape))
+    elif sorts and width:
         order = stable_order(rows[:, 0]) if width == 1 else np.lexsort(rows.T[::-1])
         rows = rows[order]
     is_first = np.ones(size, bool)

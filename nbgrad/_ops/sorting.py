@@ -58,6 +58,11 @@ def stable_order(rows: np.ndarray, descending: bool = False) -> np.ndarray:
     if rows.itemsize < 4 or size < 32 or size > 2**31:
         return np.argsort(rows, -1, "stable")
     # NumPy's unstable sorts use vector instructions, and are several times as fast.
+    if rows.itemsize == 4:  # a value and its position fit in one key
+        if rows.dtype.kind == "f":
+            bits = np.where(rows == rows, rows + 0, np.float32("nan")).view(np.int32)  # no -0.0
+            rows = bits ^ ((bits >> 31) & (2**31 - 1))
+        return np.sort((rows.astype(np.int64) << 32) + np.arange(size), -1) & (2**32 - 1)
     order = np.argsort(rows, -1)
     ordered = np.take_along_axis(rows, order, -1)
     rises = (ordered[..., 1:] != ordered[..., :-1]) & (ordered[..., :-1] == ordered[..., :-1])

@@ -1,4 +1,4 @@
-"""Loops along one dimension, for `launch.run_routine`: running totals, searches and selection.
+"""Loops along one dimension, for `launch.run_routine`: running totals, searches and distances.
 
 A scan takes contiguous blocks of `n` rows of `width` elements, and runs down the rows, or up them
 if `direction` is -1. `carry` is one row of a type wide enough for the totals.
@@ -89,14 +89,39 @@ def recur(links: Any, x: Any, y: Any, carry: Any, n: int, width: int, direction:
             carry[k] = y[at + k] = x[at + k] + links[link + k] * carry[k]
 
 
+def reverse(x: Any, y: Any, n: int, width: int) -> None:
+    """Copy the rows in reverse order."""
+    if width == 1:
+        for i in range(n):
+            y[i] = x[n - 1 - i]
+        return
+    for i in range(n):
+        for k in range(width):
+            y[i * width + k] = x[(n - 1 - i) * width + k]
+
+
+def distances(point: Any, others: Any, out: Any, n: int, width: int, p: int) -> None:
+    """The 1-norm or 2-norm of a point less each column of `n` rows of `width` coordinates."""
+    for k in range(width):
+        out[k] = 0
+    for i in range(n):
+        coordinate = point[i]
+        for k in range(width):
+            gap = coordinate - others[i * width + k]
+            out[k] += gap * gap if p == 2 else abs(gap)
+    if p == 2:
+        for k in range(width):
+            out[k] = math.sqrt(out[k])
+
+
 def search(row: Any, value: Any, position: Any, n: int, step: int, right: int) -> None:
     """Count the elements of a sorted row below `value`, and with `right` those equal to it."""
     wanted, low = value[0], 0
     while n:  # no branch depends on the values, as none could be predicted
-        probe = row[(low + (n - 1) // 2) * step]
+        probe = row[(low + ((n - 1) >> 1)) * step]
         below = (probe < wanted) | ((probe == wanted) & (right != 0)) | (wanted != wanted)
-        low += ((n + 1) // 2) * below
-        n //= 2
+        low += ((n + 1) >> 1) * below
+        n >>= 1
     position[0] = low
 
 
