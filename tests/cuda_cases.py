@@ -151,6 +151,17 @@ def test_host_ops_refuse_by_name(name, call):
         call(gpu([1.0, 2.0]))
 
 
+@pytest.mark.parametrize("name", ["cumsum", "cumprod", "logcumsumexp", "cummax"])
+def test_scans_agree_with_the_cpu(name):
+    def run(place):
+        x = nbgrad.tensor([[0.5, 2, 0, -1, 3]], device=place, requires_grad=True)
+        y = getattr(x, name)(1)[0]
+        return y, *grad((y * y).sum(), x)
+
+    for found, expected in zip(run("cuda"), run("cpu"), strict=True):
+        check(found, expected.detach().numpy())
+
+
 # Mixing
 
 

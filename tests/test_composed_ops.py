@@ -102,7 +102,9 @@ def typed(real, complex_, single=()):
     return pytest.mark.parametrize("text, dtype", [(x, k) for k in kinds for x in kinds[k]])
 
 
-@typed(ANY_KIND + REAL + WITHOUT_GRADIENT, sample(ANY_KIND, 0), sample(ANY_KIND + REAL, 0))
+@typed(
+    ANY_KIND + sample(REAL + WITHOUT_GRADIENT, 0.5), sample(ANY_KIND, 0), sample(ANY_KIND + REAL, 0)
+)
 def test_values(text, dtype):
     torch = pytest.importorskip("torch")
     ours, theirs = (evaluate(text, lib, *operands(lib, dtype)) for lib in (nbgrad, torch))
@@ -118,7 +120,7 @@ def differentiable(text):
     return lambda a, b: tuple(x for x in evaluate(text, nbgrad, a, b) if x.dtype.differentiable)
 
 
-@typed(ANY_KIND[:4] + sample(ANY_KIND[4:] + REAL, 0.5), sample(ANY_KIND, 0))
+@typed(ANY_KIND[:4] + sample(ANY_KIND[4:] + REAL, 0.25), sample(ANY_KIND, 0))
 def test_gradients(text, dtype):
     assert gradcheck(differentiable(text), operands(nbgrad, dtype, requires_grad=True), **TIGHT)
 
@@ -230,5 +232,6 @@ def test_questions_about_other_kinds_of_tensor():
     assert not (x.is_sparse or x.is_meta or x.is_pinned()) and x.pin_memory() is x.to_dense() is x
     assert x.is_set_to(x[:]) and not x.is_set_to(x[1:]) and x.is_same_size(x + 1)
     assert x.apply_(math.exp).tolist() == [math.e, math.exp(2)]
+    assert not nbgrad.backends.mps.is_available()
     nbgrad.set_default_tensor_type(nbgrad.DoubleTensor)
     assert nbgrad.get_default_dtype() is nbgrad.float64

@@ -1,4 +1,4 @@
-"""What programs ask about kinds of tensor and hardware that nbgrad does not have."""
+"""Rare calls, and what programs ask about kinds of tensor that nbgrad does not have."""
 
 from __future__ import annotations
 
