@@ -167,6 +167,8 @@ def transformed(input: Tensor, op: str, passes: tuple[Pass, ...]) -> Tensor:
     key = (_Plan, op, passes, layout)
     plan = plans.get(key) or remember(plans, key, _Plan(op, passes, layout))
     for run, target in plan.runs:
-        source, result = result, empty(target)
+        source = result
+        if source is input or source._layout is not target:  # otherwise the pass is made in place
+            result = empty(target)
         run(source, result)
     return record(plan.label, result, (input, transformed, op, plan.adjoints))

@@ -8,13 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._backend.launch import call
+from ..._backend.launch import call, counter
 from ..._core import dtypes
-from ..._core.layout import Layout
+from ..._core.devices import CPU
+from ..._core.layout import Layout, contiguous
 from ..._graph.nodes import Label
 from ..._graph.record import needs_grad, record
 from ..._graph.tensor import Tensor, as_tensor_argument, detached
-from ..basic import cast_to, clone
+from ..._scalar.expr import Expr
+from ..._scalar.op import cast
+from ..._scalar.ops.logic import where
+from ..basic import cast_to, clone, computed
 from ..fills import deliver
 from ..joining import cat
 from ..publish import function, publish
@@ -26,7 +30,6 @@ from .matrices import (
     delivered,
     epsilon,
     hermitian_part,
-    identity_for,
     on_host,
     quietly,
     record_jointly,
@@ -76,9 +79,15 @@ class QR(NamedTuple):
     R: Tensor
 
 
+def _lower_half(row: Expr, column: Expr) -> Expr:
+    return where(row == column, 0.5, cast(row > column, dtypes.float64))
+
+
 def _mirrored(X: Tensor) -> Tensor:
     """Half the Hermitian matrix that has the lower triangle of `X`."""
-    return hermitian_part(X * (X.new_ones(X.shape[-2:]).tril() - identity_for(X) * 0.5))
+    shape = X._layout.shape[-2:]
+    places = counter(shape, (1, 0)), counter(shape, (0, 1))
+    return hermitian_part(X * computed(_lower_half, contiguous(shape, X.dtype, CPU), *places))
 
 
 def _cholesky_gradient(grad: Tensor, L: Tensor, info: Tensor | None) -> Tensor:
@@ -153,7 +162,7 @@ def _row_places(layout: Layout, pivots: Tensor) -> Tensor:
 
 def _triangles(LU: Tensor) -> tuple[Tensor, Tensor]:
     rows, k = LU.shape[-2], min(LU.shape[-2:])
-    return LU[..., :k].tril(-1) + eye(rows, k, dtype=LU.dtype, device="cpu"), LU[..., :k, :].triu()
+    return LU[..., :k].tril(-1) + eye(rows, k, dtype=LU.dtype, device=CPU), LU[..., :k, :].triu()
 
 
 def _unpivoted(X: Tensor, pivots: Tensor) -> Tensor:
@@ -216,7 +225,7 @@ def lu_unpack(
     P, L, U = (LU_data.new_empty(0) for _ in range(3))
     if unpack_pivots:
         places = _row_places(layout, _pivots_for("lu_unpack", layout, LU_pivots))
-        P = cast_to(places[..., None] == arange(layout.shape[-2], device="cpu"), layout.dtype)
+        P = cast_to(places[..., None] == arange(layout.shape[-2], device=CPU), layout.dtype)
     if unpack_data:
         L, U = _triangles(LU_data)
     return delivered("lu_unpack", PLU(P, L, U), out)

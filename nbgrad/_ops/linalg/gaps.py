@@ -13,8 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._backend.launch import call
-from ..._core import dtypes
+from ..._backend.launch import call, counter
 from ..._core.devices import CPU
 from ..._core.layout import Layout, contiguous
 from ..._graph.nodes import Label
@@ -24,7 +23,6 @@ from ..._scalar.expr import Expr
 from ..._scalar.ops.logic import where
 from ..._scalar.ops.parts import abs as magnitude
 from ..basic import computed, conform
-from ..ranges import eye
 from .matrices import batched, epsilon, quietly
 
 _OVER = Label("div", "DivBackward0")
@@ -57,37 +55,35 @@ def conditioning(values: Tensor, vectors: Tensor) -> list[Tensor]:
     return quietly("linalg.eig", _conditioning, [values, vectors], *[_one_each(values)] * 2)
 
 
-def _quotient(x: Expr, gap: Expr, noise: Expr) -> Expr:
-    return where((magnitude(gap) > noise) | ((x == 0) & (gap != 0)), x / gap, math.nan)
+def _quotient(x: Expr, gap: Expr, noise: Expr, row: Expr, column: Expr) -> Expr:
+    defined = (magnitude(gap) > noise) | ((x == 0) & (gap != 0))
+    return where(row == column, 0, where(defined, x / gap, math.nan))
 
 
-def over(x: Tensor, gaps: Tensor, noise: Tensor) -> Tensor:
+def over(x: Tensor, gaps: Tensor, noise: Tensor, diagonal: bool) -> Tensor:
     """`x / gaps`, but NaN where there is anything to divide by a gap within the noise.
 
-    Its derivatives decide afresh, since a zero in `x` may have a derivative that is not zero.
+    Without `diagonal`, that is left zero. The derivatives decide afresh, since a zero in `x` may
+    have a derivative that is not zero.
     """
-    result = computed(_quotient, batched(x._layout, *x.shape[-2:]), x, gaps, noise)
-    rules = (x, _over_conjugate, gaps, noise), (gaps, _gap_gradient, result, gaps, noise)
-    return record(_OVER, result, *rules)
+    shape = x._layout.shape[-2:]
+    places = counter(shape, (1, 0), shape[1] if diagonal else 0), counter(shape, (0, 1))
+    result = computed(_quotient, batched(x._layout, *shape), x, gaps, noise, *places)
+    args = gaps, noise, diagonal
+    return record(_OVER, result, (x, _over_conjugate, *args), (gaps, _gap_gradient, result, *args))
 
 
-def _over_conjugate(grad: Tensor, gaps: Tensor, noise: Tensor) -> Tensor:
-    return over(grad, gaps.conj(), noise)
+def _over_conjugate(grad: Tensor, gaps: Tensor, noise: Tensor, diagonal: bool) -> Tensor:
+    return over(grad, gaps.conj(), noise, diagonal)
 
 
-def _gap_gradient(grad: Tensor, result: Tensor, gaps: Tensor, noise: Tensor) -> Tensor:
-    return conform(-_over_conjugate(grad * result.conj(), gaps, noise), gaps._layout)
-
-
-def over_off_diagonal(x: Tensor, gaps: Tensor, noise: Tensor) -> Tensor:
-    """`over`, with zeros on the diagonal."""
-    on = eye(x.shape[-1], dtype=dtypes.bool, device=CPU)
-    return over(x.masked_fill(on, 0), gaps.masked_fill(on, 1), noise)
+def _gap_gradient(grad: Tensor, result: Tensor, gaps: Tensor, *args: Any) -> Tensor:
+    return conform(-_over_conjugate(grad * result.conj(), gaps, *args), gaps._layout)
 
 
 def differences(values: Tensor) -> Tensor:
     """The matrices whose entry (i, j) is value j less value i."""
-    return values[..., None, :] - values[..., None]
+    return values.unsqueeze(-2) - values.unsqueeze(-1)
 
 
 def _refuse_dependence(message: str, change: np.ndarray, *grads: np.ndarray) -> None:

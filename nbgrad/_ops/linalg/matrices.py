@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -10,12 +9,13 @@ import numpy as np
 
 from ..._core import dtypes
 from ..._core.devices import CPU
-from ..._core.layout import Layout, Shape, contiguous
+from ..._core.layout import Layout, contiguous
+from ..._graph.history import make_view
 from ..._graph.nodes import Label
 from ..._graph.record import needs_grad, record
-from ..._graph.tensor import Tensor, as_tensor_argument, detached
+from ..._graph.tensor import Tensor, as_tensor_argument
 from .. import views
-from ..basic import clone, hosted, require_cpu
+from ..basic import copy_as, hosted, require_cpu
 from ..fills import deliver
 from ..joining import cat
 from ..publish import enter
@@ -126,33 +126,38 @@ def without_derivative(op: str, other: str, result: Tensor, *inputs: Tensor) -> 
     return record(Label(op, "NotImplemented"), result, *rules)
 
 
-Forms = list[tuple[Shape, bool]]  # of packed results: each shape, and whether it is real
+Place = tuple[Layout, int]  # of one of several packed results, and its offset in bytes
 
 
-def unpacked(packed: Tensor, forms: Forms) -> list[Tensor]:
-    """Views of the results that `record_jointly` packed, or of their gradients."""
-    pieces = packed.split([math.prod(shape) for shape, _ in forms])
-    return [
-        views.reshaped(piece.real if real else piece, shape)
-        for piece, (shape, real) in zip(pieces, forms, strict=True)
-    ]
+def _place(packed: Layout, place: Place) -> Place:
+    return place
 
 
-def _joint_rule(grad: Tensor, packed: Tensor, forms: Forms, rule: Any, *args: Any) -> Tensor:
-    result: Tensor = rule(*unpacked(grad, forms), *unpacked(packed, forms), *args)
+def _unpacked(packed: Tensor, places: list[Place]) -> list[Tensor]:
+    packed = packed.contiguous()
+    return [make_view(packed, views.SLICE, _place, each) for each in places]
+
+
+def _joint_rule(grad: Tensor, packed: Tensor, places: list[Place], rule: Any, *args: Any) -> Tensor:
+    result: Tensor = rule(*_unpacked(grad, places), *_unpacked(packed, places), *args)
     return result
 
 
 def record_jointly(
     label: Label, A: Tensor, results: Sequence[Tensor], rule: Callable[..., Tensor], *args: Any
 ) -> list[Tensor]:
-    """Give the factors of `A` one node, whose rule is `rule(*gradients, *factors, *args)`.
+    """Copies of the factors of `A` with one node, whose rule is `rule(*grads, *factors, *args)`.
 
-    Each factor's rule needs the others with their history, so they are recorded as one tensor.
+    Each factor's rule needs the others with their history, so they are recorded as one tensor,
+    and the rule gets them all in its dtype.
     """
     if not needs_grad(A):
         return list(results)
-    forms = [(x._layout.shape, not x.dtype.is_complex) for x in results]
-    packed = cat([detached(x).flatten() for x in results])
-    record(label, packed, (A, _joint_rule, packed, forms, rule, *args))
-    return [clone(each) for each in unpacked(packed, forms)]
+    packed = cat([each.flatten() for each in results])
+    places, start = [], 0
+    for each in results:
+        places.append((each._layout.compact(packed.dtype), start * packed.itemsize))
+        start += each._layout.numel
+    record(label, packed, (A, _joint_rule, packed, places, rule, *args))
+    pairs = zip(_unpacked(packed, places), results, strict=True)
+    return [copy_as(part, each._layout) for part, each in pairs]

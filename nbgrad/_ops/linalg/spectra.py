@@ -18,7 +18,7 @@ from ..arranging import diag_embed
 from ..basic import clone
 from ..fills import deliver
 from ..publish import publish
-from .gaps import conditioning, differences, noise_in, over, over_off_diagonal, require_invariance
+from .gaps import conditioning, differences, noise_in, over, require_invariance
 from .matrices import (
     Out,
     batched,
@@ -63,15 +63,15 @@ def _check_phases(op: str, projected: Tensor, *grads: Tensor) -> None:
 
 
 def _eigh_gradient(gw: Tensor, gV: Tensor, w: Tensor, V: Tensor) -> Tensor:
-    Vh = V.mH
+    Vh, gw, w = V.mH, gw.real, w.real
     projected = Vh @ gV
     _check_phases("linalg.eigh", projected, gV)
-    inner = hermitian_part(over_off_diagonal(projected, differences(w), noise_in(w)))
+    inner = hermitian_part(over(projected, differences(w), noise_in(w), False))
     return V @ (inner + diag_embed(gw)) @ Vh
 
 
 def _eigvalsh_gradient(grad: Tensor, V: Tensor) -> Tensor:
-    return V * grad[..., None, :] @ V.mH
+    return V * grad.unsqueeze(-2) @ V.mH
 
 
 def _of_triangle(function: Callable[..., Any], UPLO: str, a: np.ndarray) -> Any:
@@ -120,7 +120,7 @@ def _eig_gradient(gw: Tensor, gV: Tensor, w: Tensor, V: Tensor, real: bool) -> T
     projected = Vh @ gV
     _check_phases("linalg.eig", projected, gV)
     projected = projected - Vh @ V * diagonal_of(projected).real[..., None, :]  # lengths stay 1
-    inner = over_off_diagonal(projected, differences(w).conj(), noise)
+    inner = over(projected, differences(w).conj(), noise, False)
     return _from_eigenbasis(inner + diag_embed(gw), V, defined, real)
 
 
@@ -165,17 +165,18 @@ def _outside(gU: Tensor, U: Tensor, projected: Tensor, s: Tensor, noise: Tensor)
         choice = "the arbitrary basis of the extra vectors of full_matrices=True"
         require_invariance("linalg.svd", choice, among - among.mH, g_extra)
         moved = moved - extra @ (g_extra.mH @ U[..., :k])
-    return over(moved, s[..., None, :], noise)
+    return over(moved, s.unsqueeze(-2), noise, True)
 
 
 def _svd_gradient(gU: Tensor, gs: Tensor, gVh: Tensor, U: Tensor, s: Tensor, Vh: Tensor) -> Tensor:
+    gs, s = gs.real, s.real
     k, noise, gV = s.shape[-1], noise_in(s), gVh.mH
     left, right = U[..., :k].mH @ gU[..., :k], Vh[..., :k, :] @ gV[..., :k]
     together, apart = left + right, left - right
     _check_phases("linalg.svd", together, gU, gV)
-    inner = hermitian_part(over_off_diagonal(together, differences(s), noise)) + diag_embed(gs)
-    divide = over if U.dtype.is_complex else over_off_diagonal
-    inner = inner + divide(apart - apart.mH, s[..., None, :] + s[..., None], noise) * 0.5
+    inner = hermitian_part(over(together, differences(s), noise, False)) + diag_embed(gs)
+    sums = s.unsqueeze(-2) + s.unsqueeze(-1)
+    inner = inner + over(apart - apart.mH, sums, noise, U.dtype.is_complex) * 0.5
     if Vh.shape[-1] > k:
         return U @ (inner @ Vh[..., :k, :] + _outside(gV, Vh.mH, right, s, noise).mH)
     result = U[..., :k] @ inner
@@ -184,7 +185,7 @@ def _svd_gradient(gU: Tensor, gs: Tensor, gVh: Tensor, U: Tensor, s: Tensor, Vh:
 
 def _svdvals_gradient(grad: Tensor, U: Tensor, Vh: Tensor) -> Tensor:
     k = grad.shape[-1]
-    return U[..., :k] * grad[..., None, :] @ Vh[..., :k, :]
+    return U[..., :k] * grad.unsqueeze(-2) @ Vh[..., :k, :]
 
 
 def _refuse_driver(op: str, driver: str | None) -> None:
