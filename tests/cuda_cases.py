@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import test_elementwise
 
 import nbgrad
 from nbgrad import cuda, nn
@@ -389,6 +390,16 @@ def test_a_float32_loop_ends_when_it_can_get_no_closer(function):
     check(grad(slope.sum(), x)[0], -0.25 * values**-1.5)
 
 
+@pytest.mark.parametrize("name", ["newton", "loop_with_exits", "nested_loops", "previous_trip"])
+def test_float32_loops_agree_with_python_and_with_float64(name):
+    function, points = getattr(test_elementwise, name), np.float32(test_elementwise.POINTS).tolist()
+    op = nbgrad.elementwise(function)
+    x, wide = (gpu(points, dtype=to, requires_grad=True) for to in (nbgrad.float32, nbgrad.float64))
+    check(op(x), list(map(function, points)))
+    slopes = (host(grad(op(each).sum(), each)[0]) for each in (x, wide))
+    np.testing.assert_allclose(*slopes, rtol=1e-4)  # rounding x alone moves one slope by 3e-5
+
+
 def test_a_stuck_loop_with_several_ways_out_raises():
     op = nbgrad.elementwise(root_or_zero)
     with pytest.raises(RuntimeError, match=r"(?s)never end.*while abs.*use float64"):
@@ -641,6 +652,7 @@ LOSSES = {
     "mse": lambda y, t: F.mse_loss(y.softmax(1)[:, 0], t * 0.5),
     "cross_entropy": F.cross_entropy,
     "smoothed": lambda y, t: F.cross_entropy(y, t, ignore_index=1, label_smoothing=0.1),
+    "product": lambda y, t: F.dropout(y).prod(1).sum(),
     "indexed": lambda y, t: y.index_copy(0, t, y * 2)[t, t].sum() + y.gather(1, t[:, None]).sum(),
 }
 

@@ -218,6 +218,7 @@ def training(part, parts):
         x.grad = tensor(4, 5, dtype=dtype)
         nbgrad.optim.Adam([x]).step(), nbgrad.optim.SGD([x], lr=0.1, momentum=0.9).step()
         nbgrad.rand(4, dtype=dtype), nbgrad.randn(4, dtype=dtype)
+        F.dropout(x)
         check_taken("a step or a random fill", dtype is nbgrad.float32)
         F.cross_entropy(x, nbgrad.randint(5, (4,))).backward()
         x.softmax(1).mean().backward()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 
 from .._core import dtypes
@@ -20,8 +21,8 @@ from .random import draws
 _SATURATED = -SELU_SCALE * SELU_ALPHA  # the least value of `selu`
 
 
-def _is_kept(key: Expr, position: Expr, p: Expr) -> Expr:
-    return random.uniform(key, position, dtypes.float64) >= p
+def _is_kept(key: Expr, position: Expr, least: Expr) -> Expr:
+    return random.top_bits(random.bits(key, position), 53) >= least  # a GPU is slow at float64
 
 
 def _dropout(x: Expr, kept: Mask, scale: Setting) -> Expr:
@@ -56,7 +57,7 @@ def _drop(
     p, drawn = float(p), layout.shape[:dims]
     shape: Shape = drawn + (1,) * (layout.ndim - len(drawn))
     mask = contiguous(shape, dtypes.bool, layout.device)
-    kept = computed(_is_kept, mask, *draws(mask), p)
+    kept = computed(_is_kept, mask, *draws(mask), math.ceil(p * 2**53))
     run = apply_in_place if inplace else apply
     if op is _DROPOUT:
         return run(op, input, kept, 1 / (1 - p) if p < 1 else 0.0)

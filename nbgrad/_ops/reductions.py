@@ -235,7 +235,8 @@ def _prod_gradient(grad: Tensor, input: Tensor, result: Tensor, axes: Axes) -> T
     if not axes.dims or not input._layout.numel:
         return axes.spread(grad)
     size = detached(result).abs()
-    if ((size > _SMALLEST_NORMAL[size.dtype]) & (size < math.inf)).all():
+    # Dividing is quicker, but a GPU would have to be waited for.
+    if input.is_cpu and ((size > _SMALLEST_NORMAL[size.dtype]) & (size < math.inf)).all():
         others = axes.keep(result) / input
     elif len(axes.dims) > 1:
         others = views.reshaped(_product_of_others(input.flatten()), axes.layout.shape)
