@@ -7,12 +7,16 @@ import math
 from ..._backend.launch import counter
 from ..._core import dtypes
 from ..._core.layout import check_broadcasts_to, contiguous
+from ..._core.state import local
+from ..._graph.record import needs_grad
 from ..._graph.tensor import Tensor, as_tensor_argument
-from ..._ops.basic import computed
+from ..._ops.basic import cast_to, computed
 from ..._ops.dropout import dropout
+from ..._ops.jobs import has_loops
 from ..._ops.publish import publish
 from ..._scalar.expr import Expr
 from ..._scalar.ops.logic import where as choose
+from .tiles import tiled_attention
 
 _OP = "scaled_dot_product_attention"
 
@@ -56,6 +60,27 @@ def attention_weights(
     return scores.add_(bias.masked_fill(blind, 0)).softmax(-1).masked_fill(blind, 0)
 
 
+def _four_dims(tensor: Tensor) -> Tensor:
+    return tensor if tensor._layout.ndim == 4 else tensor[(None,) * (4 - tensor._layout.ndim)]
+
+
+def _suits_tiles(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> bool:
+    """Whether the tiled loops can do this, and have enough queries to fill their vectors."""
+    q, k, v = query._layout, key._layout, value._layout
+    if bias is not None:
+        if needs_grad(bias) or bias._layout.device is not q.device or q.shape[:-2] != k.shape[:-2]:
+            return False
+        check_broadcasts_to(bias._layout.shape, (*q.shape[:-1], k.shape[-2]))
+    return (
+        local.state.dual is None
+        and q.ndim <= 4
+        and q.shape[-2] >= 4
+        and all(has_loops(each) and each.dtype is q.dtype for each in (q, k, v))
+        and q.shape[:-2] == k.shape[:-2]
+        and (q.shape[-1], k.shape[:-1]) == (k.shape[-1], v.shape[:-1])
+    )
+
+
 @publish("functional")
 def scaled_dot_product_attention(
     query: Tensor,
@@ -84,4 +109,15 @@ def scaled_dot_product_attention(
             attn_mask = bias_of(attn_mask, query.dtype)
         elif attn_mask.dtype not in (dtypes.float32, query.dtype):
             raise RuntimeError(f"{_OP}(): attn_mask must be bool, float32 or of the query's dtype")
-    return dropout(attention_weights(query, key, attn_mask, is_causal, scale), dropout_p) @ value
+
+    def composed(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> Tensor:
+        return dropout(attention_weights(q, k, bias, is_causal, scale), dropout_p) @ v
+
+    if dropout_p or not _suits_tiles(query, key, value, attn_mask):
+        return composed(query, key, value, attn_mask)
+    ndim, settings = query._layout.ndim, (bool(is_causal), float(scale), composed)
+    bias = None if attn_mask is None else _four_dims(cast_to(attn_mask, query.dtype))
+    if ndim == 4:
+        return tiled_attention(query, key, value, bias, *settings)
+    result = tiled_attention(_four_dims(query), _four_dims(key), _four_dims(value), bias, *settings)
+    return result[(0,) * (4 - ndim)].clone()  # PyTorch lets this one be written to

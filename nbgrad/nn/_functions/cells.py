@@ -11,7 +11,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ..._graph.tensor import Tensor
+from ..._backend.launch import run_map
+from ..._core.state import local
+from ..._core.storage import Array, array_at
+from ..._graph.nodes import Label
+from ..._graph.tensor import Tensor, empty
+from ..._ops.basic import computed
+from ..._ops.jobs import row_major_of
 from ..._ops.pointwise.apply import apply
 from ..._ops.products import linear
 from ..._scalar.expr import Expr
@@ -19,9 +25,12 @@ from ..._scalar.ops.activations import relu
 from ..._scalar.ops.exponential import sigmoid
 from ..._scalar.ops.logic import where
 from ..._scalar.ops.trigonometric import tanh
+from .fused import Gradients, record_fused
 from .losses import formula
 
 Values = dict[str, Expr]
+
+_GRU_CELL = Label("gru_cell", "GruCellBackward0")
 
 
 @formula()
@@ -69,11 +78,9 @@ def _gru_output(z: Expr, n: Expr, h: Expr) -> Expr:
     return n + sigmoid(z) * (h - n)
 
 
-def _gru_step(a: Tensor, h: Tensor, c: Any, weight: Tensor, bias: Any) -> tuple[Tensor, Any]:
-    b, width = linear(h, weight, bias), h.shape[-1]
-    r, z, _ = (a + b).chunk(3, -1)
-    n = apply(_gru_candidate, r, a.narrow(-1, 2 * width, width), b.narrow(-1, 2 * width, width))
-    return apply(_gru_output, z, n, h), c
+def _gru_composed(a: Tensor, b: Tensor, h: Tensor) -> Tensor:
+    (r, z, _), last = (a + b).chunk(3, -1), 2 * h.shape[-1]
+    return apply(_gru_output, z, apply(_gru_candidate, r, a[..., last:], b[..., last:]), h)
 
 
 def _gru_forward(a0: Expr, a1: Expr, a2: Expr, b0: Expr, b1: Expr, b2: Expr, h: Expr) -> Values:
@@ -87,6 +94,45 @@ def _gru_backward(a0: Expr, a1: Expr, a2: Expr, b2: Expr, h: Expr, dh: Expr, d_o
     dn = dh * (1 - z) * (1 - n * n)
     dr, dz = dn * b2 * r * (1 - r), dh * (h - n) * z * (1 - z)
     return {"db0": dr, "db1": dz, "db2": dn * r, "dn": dn, "d_old": d_old + dh * z}
+
+
+def _thirds(*tensors: Tensor) -> list[Array]:
+    """The gates within each tensor, without the cost of views."""
+    gates = []
+    for each in tensors:
+        layout = each._layout
+        gate = layout.restride((*layout.shape[:-1], layout.shape[-1] // 3), layout.strides)
+        step = gate.shape[-1] * layout.byte_strides[-1]
+        gates += [array_at(each._storage, gate, each._pointer + k * step) for k in range(3)]
+    return gates
+
+
+def _gru_value(*operands: Expr) -> Expr:
+    return _gru_forward(*operands)["new_h"]
+
+
+def _gru_slopes(grad: Expr, *operands: Expr) -> tuple[Expr, ...]:
+    r, z, n, _ = _gru_forward(*operands).values()
+    dr, dz, db, da, _ = _gru_backward(r, z, n, operands[5], operands[6], grad, grad).values()
+    return dr, dz, da, dr, dz, db, grad * z
+
+
+def _gru_gradients(grad: Tensor, _: Any, a: Tensor, b: Tensor, h: Tensor) -> Gradients:
+    da, db, dh = (empty(row_major_of(each._layout)) for each in (a, b, h))
+    run_map(_gru_slopes, (grad, *_thirds(a, b), h), *_thirds(da, db), dh)
+    return da, db, dh
+
+
+def _gru_step(a: Tensor, h: Tensor, c: Any, weight: Tensor, bias: Any) -> tuple[Tensor, Any]:
+    b = linear(h, weight, bias)
+    if (
+        local.state.dual is not None
+        or h.dtype.kind != "f"
+        or not a.shape == b.shape == (*h.shape[:-1], 3 * h.shape[-1])
+    ):
+        return _gru_composed(a, b, h), c
+    result = computed(_gru_value, row_major_of(h._layout), *_thirds(a, b), h)
+    return record_fused(_GRU_CELL, result, (a, b, h), (), _gru_gradients, _gru_composed), c
 
 
 def _plain_step(activation: Callable[[Tensor], Tensor]) -> Callable[..., tuple[Tensor, Any]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from ..._core import dtypes
@@ -79,8 +79,9 @@ def layer(
         "        'Apply the function.'",
         f"        return function({', '.join(arguments)})",
     ]
-    scope: dict[str, Any] = {"__name__": home, "function": function, "defaults": defaults}
-    scope |= {"base": base, "Module": Module, "Callable": Callable, "Sequence": Sequence}
+    # The function's own names are there for what its annotations mention.
+    scope: dict[str, Any] = function.__globals__ | {"__name__": home, "function": function}
+    scope |= {"base": base, "Module": Module, "defaults": defaults}
     # The file name keeps these frames inside the package, so errors name their caller.
     exec(compile("\n".join(lines), f"{__file__}/{name}", "exec"), scope)
     made: type[Configured] = scope[name]

@@ -13,6 +13,7 @@ from collections.abc import Callable
 # outputs, and those in one pass for the gradient of the weight.
 TILE, CHUNK, PANEL = 6, 96, 192
 PATCHES = 48  # that Winograd's method transforms together
+BLOCK = 96  # of attention: the queries in a tile, and the keys
 
 
 @functools.cache
