@@ -26,6 +26,7 @@ GROUPS = (
     "custom",
     "kernels",
     "layers",
+    "sequences",
     "linear_algebra",
     "training",
     "startup",

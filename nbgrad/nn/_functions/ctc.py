@@ -60,7 +60,7 @@ def ctc_loss(
     """Return the negative log likelihood of label sequences, summed over their alignments.
 
     `log_probs` is (T, N, C) or (T, C), and `targets` is padded rows or all labels end to end.
-    "mean" first divides each loss by the length of its target.
+    "mean" first divides each loss by the length of its target. `log_probs` is normalised again.
     """
     op, reduction = "ctc_loss", reduction_of(reduction, None, None)
     ranks = as_tensor_argument(log_probs, op).ndim, as_tensor_argument(targets, op).ndim
@@ -77,7 +77,8 @@ def ctc_loss(
     labels = targets if targets.ndim == 1 else targets[:, :longest][inside]
     states[:, 1::2].masked_scatter_(inside, labels)
     may_skip = states != cat([states[:, :2], states[:, :-2]], 1)
-    emitted = scores.gather(2, states.expand(times, -1, -1)).clamp_min(_NEVER)
+    # PyTorch's gradient is the true one only of a loss that normalises its input.
+    emitted = scores.log_softmax(2).gather(2, states.expand(times, -1, -1)).clamp_min(_NEVER)
     emitted = where(
         arange(times, device=scores.device).view(-1, 1, 1) < steps.view(-1, 1), emitted, 0
     )
