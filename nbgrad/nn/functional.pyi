@@ -97,7 +97,7 @@ def ctc_loss(log_probs: Tensor, targets: Tensor, input_lengths: Tensor | Sequenc
     """Return the negative log likelihood of label sequences, summed over their alignments.
 
     `log_probs` is (T, N, C) or (T, C), and `targets` is padded rows or all labels end to end.
-    "mean" first divides each loss by the length of its target.
+    "mean" first divides each loss by the length of its target. `log_probs` is normalised again.
     """
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """In training, zero each element with probability `p`, and scale the rest to keep the mean."""

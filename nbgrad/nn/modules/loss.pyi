@@ -35,7 +35,7 @@ class CTCLoss(_Loss):
     """Return the negative log likelihood of label sequences, summed over their alignments.
 
     `log_probs` is (T, N, C) or (T, C), and `targets` is padded rows or all labels end to end.
-    "mean" first divides each loss by the length of its target.
+    "mean" first divides each loss by the length of its target. `log_probs` is normalised again.
     """
     def __init__(self, blank: int = 0, reduction: str = 'mean', zero_infinity: bool = False) -> None:
         ...
