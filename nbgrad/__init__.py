@@ -12,6 +12,7 @@ from ._core.lookup import explain_missing as _explain_missing
 from ._core.lookup import serve as _serve
 from ._core.lookup import submodules as _submodules
 from ._graph.tensor import Tensor
+from ._jit.entry import jit
 from ._loops import kernel
 from ._ops.publish import NAMESPACES as _NAMESPACES
 from .autograd.anomaly_mode import is_anomaly_enabled
@@ -26,6 +27,8 @@ from .autograd.grad_mode import (
 from .serialization import load, save
 
 __version__ = "0.1.0"
+
+compile = jit
 
 pi, e, inf, nan, newaxis = _math.pi, _math.e, _math.inf, _math.nan, None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ from .._scalar.expr import Expr
 from .loops import Input, Launch, Output
 
 tracers: list[Any] = []  # of all threads. Testing it is quicker than asking this thread's state.
+_lasting: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
 
 @dataclass(eq=False)
@@ -84,6 +86,17 @@ def note_allocation(storage: Any, place: Any) -> None:
     """Allocators call this while any thread is tracing."""
     if tracer := local.state.tracer:
         tracer.allocated(storage, place)
+
+
+def lasting(storage: Any, place: Any) -> None:
+    """Declare memory of the package's own, such as a table, that compiled steps may go on using."""
+    _lasting[storage] = place
+
+
+def lasting_storage_at(address: int) -> tuple[Any, Any] | None:
+    """The `lasting` storage that holds an address, and its device."""
+    held = list(_lasting.items())
+    return next((x for x in held if 0 <= address - x[0].address < x[0].nbytes), None)
 
 
 def note_offset(array: Any) -> None:

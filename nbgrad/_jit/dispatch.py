@@ -1,0 +1,122 @@
+"""Choose, for each call, between a replay, a new trace and an eager run."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from typing import Any
+
+from .._core import dtypes
+from .._core.sites import PACKAGE
+from .._core.state import local
+from .entry import Declined
+from .report import because, describe
+from .variant import BUSY, DIFFERS, EAGER, FAILED, MATCHES, Variant
+
+MAX_TRACES = 16
+_MOST_WAITING = 4  # traces that no second call has matched yet, which hold their whole record
+
+
+class Dispatcher:
+    """The traces of one function. The one that ran last comes first."""
+
+    def __init__(self, function: Any, name: str, strict: bool) -> None:
+        self.function, self.name, self.strict = function, name, strict
+        self.variants: list[Variant] = []
+        self.causes: list[str] = []  # of each trace
+        self.eager_calls: dict[str, int] = {}
+        self._warned = False
+
+    def call(self, variants: list[Variant], first: Any, args: Any, kwargs: Any) -> Any:
+        """Go on from the answer of the first variant."""
+        cause, branches, state = "the first call", [], local.state
+        for position, variant in enumerate(variants):
+            answer = variant.replay(args, kwargs, state) if position else first
+            if type(answer) is Declined and answer.kind == MATCHES:
+                variant.compile()
+                answer = variant.replay(args, kwargs, state)
+            if type(answer) is not Declined:
+                self._prefer(variant)
+                return answer
+            if answer.kind == EAGER:
+                self._prefer(variant)
+                return self._eager(because(variant.reason), args, kwargs, warn=True)  # type: ignore[arg-type]
+            if answer.kind == BUSY:
+                return self._eager(
+                    "a live graph has saved a tensor that it writes to", args, kwargs
+                )
+            if answer.kind == FAILED:
+                op, site = answer.detail
+                if op is None:
+                    return self._eager("its tensors overlap as they did not before", args, kwargs)
+                if op.description.keeps is None:
+                    return self._eager(f"{op.name} raised", args, kwargs)
+                branches.append((variant, op.description.keeps, site))
+            elif answer.kind == DIFFERS and not position:
+                cause = f"a change in {answer.detail}"
+        if branches:
+            return self._after_other_values(branches, args, kwargs)
+        if len(self.causes) >= MAX_TRACES:
+            reason = f"it has been traced {MAX_TRACES} times, and now there is {cause}"
+            stuck = self.variants and self.variants[0].reason
+            return self._eager(because(stuck) if stuck else reason, args, kwargs, warn=True)
+        return self._trace(cause, args, kwargs)
+
+    def _prefer(self, variant: Variant) -> None:
+        self.variants = [variant, *(each for each in self.variants if each is not variant)]
+
+    def _after_other_values(self, branches: list[Any], args: Any, kwargs: Any) -> Any:
+        """Follow another branch of an `if`. Any other value would seldom be the same again."""
+        _, layout, site = branches[-1]
+        reason = "it depends on the values in a tensor"
+        if layout.numel == 1 and layout.dtype is dtypes.bool and len(self.causes) < MAX_TRACES:
+            return self._trace(f"another branch: {because((reason, site))}", args, kwargs)
+        result = self._eager(because((reason, site)), args, kwargs)  # it may be about to raise
+        for variant, _, _ in branches:
+            variant.stay_eager(reason, site)
+        self._warn(because((reason, site)))
+        return result
+
+    def _trace(self, cause: str, args: Any, kwargs: Any) -> Any:
+        variant = Variant(self.function, args, kwargs)
+        result = variant.trace(args, kwargs)
+        self.causes.append(cause)
+        waiting = [x for x in self.variants if x.program is None and not x.reason]
+        dropped = waiting[_MOST_WAITING - 1 :]
+        self.variants = [variant, *(each for each in self.variants if each not in dropped)]
+        return result
+
+    def _eager(self, reason: str, args: Any, kwargs: Any, warn: bool = False) -> Any:
+        if warn:
+            self._warn(reason)
+        self.eager_calls[reason] = self.eager_calls.get(reason, 0) + 1
+        return self.function(*args, **kwargs)
+
+    def _warn(self, reason: str) -> None:
+        message = f"nbgrad.jit runs {self.name} eagerly, because {reason}"
+        if self.strict:
+            raise RuntimeError(f"{message}\nFix: remove the cause, or leave out fullgraph=True.")
+        if not self._warned:
+            self._warned, depth = True, 1
+            while (
+                PACKAGE in (frame := sys._getframe(depth - 1)).f_code.co_filename and frame.f_back
+            ):
+                depth += 1
+            warnings.warn(message, stacklevel=depth)
+
+    def explain(self, source: bool) -> str:
+        """See `Jitted.explain`."""
+        lines = [f"{self.name}: traced {len(self.causes)} of at most {MAX_TRACES} times"]
+        lines += [f"  for {cause}" for cause in self.causes]
+        lines += [f"{n} calls ran eagerly, because {why}" for why, n in self.eager_calls.items()]
+        for variant in self.variants:
+            if variant.reason:
+                lines.append(f"A trace stays eager, because {because(variant.reason)}")
+            elif variant.program is None:
+                lines.append("A trace will be compiled when a second call matches it")
+            else:
+                lines += ["A compiled trace:", *describe(variant.program, source)]
+                for way in variant.gradients.ways.values() if variant.gradients else ():
+                    if way.program:
+                        lines += ["Its backward:", *describe(way.program, source)]
+        return "\n".join(lines)

@@ -1,0 +1,298 @@
+"""Records the launches of a step while it runs on real data."""
+
+from __future__ import annotations
+
+import contextlib
+import struct
+import threading
+import weakref
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._backend import backend_for
+from .._backend.cpu.binding import observe_launches
+from .._backend.cpu.script import COMPARE, table_of
+from .._backend.launch import identity, new_array, put, read, run_map
+from .._backend.tracing import Map, Opaque, Reduce, lasting_storage_at, tracers, unseen
+from .._core.devices import CPU, device
+from .._core.layout import Layout, contiguous
+from .._core.sites import Site, user_site
+from .._core.state import local, next_order
+from .._core.storage import Array, Storage
+from .._graph.nodes import Node
+from .._graph.walk import newest_first
+from .passes import (
+    Buffer,
+    Call,
+    Event,
+    Place,
+    Port,
+    Untraceable,
+    fixed,
+    pass_of_map,
+    passes_of_reduction,
+)
+
+MAX_LAUNCHES = 1_000_000
+_SMALL = 256  # storages up to this size are kept alive, so that their addresses stay unique
+_as_word, _as_float = struct.Struct("q").unpack, struct.Struct("d").pack
+_switching = threading.Lock()
+
+
+class _LateInt(int):
+    origin: Buffer
+
+
+class _LateFloat(float):
+    origin: Buffer
+
+
+class Late(NamedTuple):
+    """A call of `afresh`. Each of `results` is a number's `Buffer`, or what must stay equal."""
+
+    function: Callable[..., Any]
+    undo: Callable[..., object]
+    args: tuple[Any, ...]
+    results: list[Any]
+    kinds: str
+    left: list[tuple[dict[Any, Any], dict[Any, Any]]]  # each dict, and what it then held
+
+
+class Tracer:
+    """Takes the calls of `_backend/tracing.py`. After `give_up` it records nothing more."""
+
+    def __init__(self, outside: Sequence[Buffer], is_known: Callable[[object], bool]) -> None:
+        self.events: list[Event] = []
+        self.stage = 0  # counts the lists of events: forward's, and then each backward's
+        self.lates: list[Late] = []
+        self.plain_dicts: list[dict[Any, Any]] = []  # given to `afresh`, and used only once
+        self.placed: list[int] = []
+        self.reason: tuple[str, Site] | None = None
+        self.start = next_order()
+        self.numbers = fixed(0, None, 0)
+        self.buffers = [self.numbers, *outside]
+        self.has_old_graph = True
+        self._is_known, self._in_afresh = is_known, False
+        self._unused: set[Buffer] = set()
+        self._small: dict[int, Place] = {}
+        self._kept: list[Storage] = []
+        self._large = sorted(outside, key=lambda each: each.address)
+        self._starts = [each.address for each in self._large]
+        self._recorders: dict[Any, Callable[[Sequence[Any], Site], None]] = {}
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        """Record what this thread does."""
+        try:
+            with _switching:
+                tracers.append(self)
+                observe_launches(True)
+            local.state.tracer = self
+            yield
+        finally:
+            local.state.tracer = None
+            with _switching:
+                tracers.remove(self)
+                observe_launches(bool(tracers))
+
+    def give_up(self, reason: str) -> None:
+        """Note why the step must stay eager, and where."""
+        self.reason = self.reason or (reason, user_site())
+        self.events = []
+
+    def check_complete(self) -> None:
+        """Give up if a number from `afresh` went anywhere but to a launch."""
+        if self._unused:
+            self.give_up("it draws random numbers on the host")
+
+    def new_buffer(self, nbytes: int, place: Any, address: int = 0) -> Buffer:
+        """A buffer of the present stage."""
+        self.buffers.append(Buffer(nbytes, place, self.stage, address))
+        return self.buffers[-1]
+
+    def allocated(self, storage: Storage, place: device) -> None:
+        """Note a new storage. It may lie where a dead one did."""
+        if self.reason:
+            return
+        address = storage.address
+        buffer = self.new_buffer(storage.nbytes, place, address)
+        buffer.storage = weakref.ref(storage)
+        if storage.nbytes <= _SMALL:
+            self._kept.append(storage)
+            self._small[address] = buffer, 0
+            return
+        first = bisect_left(self._starts, address)
+        stop = bisect_left(self._starts, address + storage.nbytes)
+        self._starts[first:stop], self._large[first:stop] = [address], [buffer]
+
+    def locate(self, address: int, span: int = 0) -> Place:
+        """The buffer that holds some bytes, and their offset in it."""
+        if place := self._small.get(address):
+            return place
+        if position := bisect_right(self._starts, address):
+            buffer = self._large[position - 1]
+            offset = address - buffer.address
+            if offset + max(span, 1) <= buffer.nbytes and buffer.storage() is not None:
+                return buffer, offset
+        for start in range(address & -8, address - _SMALL, -8):
+            if (place := self._small.get(start)) and address < start + place[0].nbytes - place[1]:
+                place = self._small[address] = place[0], address - place[0].address
+                return place
+        if owner := lasting_storage_at(address):
+            self.buffers.append(fixed(owner[0].nbytes, owner[1], owner[0].address, owner[0]))
+            self.buffers[-1].is_outside = True
+            place = self._small[address] = self.buffers[-1], address - owner[0].address
+            return place
+        raise Untraceable(
+            "it uses memory that is not in a tensor among its arguments, its closure or the globals "
+            "that it names"
+        )
+
+    def writes_to(self, array: Array) -> object:
+        """Something that changes with each write to an array's memory."""
+        try:
+            return self.locate(array._pointer)[0].writes
+        except Untraceable:
+            return array._storage.version
+
+    def _places(self, ports: list[Port], positions: list[int], values: Any) -> list[Place]:
+        places = []
+        for port, position in zip(ports, positions, strict=False):
+            value = values[position]
+            if port.span:
+                places.append(self._small.get(value) or self.locate(value, port.span))
+            elif type(value) is _LateInt or type(value) is _LateFloat:
+                self._unused.discard(value.origin)
+                places.append((value.origin, 0))
+            elif port.value.kind == "f":
+                places.append((self.numbers, _as_word(_as_float(value))[0]))
+            else:
+                places.append((self.numbers, int(value)))
+        return places
+
+    def _add(self, op: Any, inputs: list[Place], outputs: list[Place], site: Site) -> None:
+        for buffer, _ in outputs:
+            buffer.writes += 1
+        self.events.append((op, inputs, outputs, site))
+
+    def _recorder(self, description: Any, launch: Any) -> Callable[[Sequence[Any], Site], None]:
+        places, add = self._places, self._add
+        if isinstance(description, Reduce):
+            if not (stages := passes_of_reduction(description)):
+                return lambda values, site: None
+            first, last = stages
+
+            def record_reduction(values: Sequence[Any], site: Site) -> None:
+                totals = self.new_buffer(first.outputs[0].span, first.device), 0
+                add(first, places(first.inputs, first.picks, values), [totals], site)
+                inputs = [
+                    places([port], [-1], values)[0] if k else totals
+                    for k, port in zip(last.picks, last.inputs, strict=True)
+                ]
+                add(last, inputs, places(last.outputs, [-2], values), site)
+
+            return record_reduction
+        op: Any
+        if isinstance(description, Map):
+            if not (found := pass_of_map(description)):
+                return lambda values, site: None
+            op, targets = found
+        elif isinstance(description, Opaque):
+            layouts = [each for each in description.operands if isinstance(each, Layout)]
+            is_host_code = table_of(launch) is None and all(x.device is CPU for x in layouts)
+            op, targets = Call(description, launch, is_host_code), list(description.writes)
+        else:
+            raise Untraceable("it runs a kernel that cannot be repeated")
+        return lambda values, site: add(
+            op, places(op.inputs, op.picks, values), places(op.outputs, targets, values), site
+        )
+
+    def launched(self, description: Any, launch: Any, values: Sequence[Any]) -> None:
+        """Record a launch that is about to run."""
+        if self.reason:
+            return
+        try:
+            record = self._recorders.get(description)
+            if record is None:
+                record = self._recorders[description] = self._recorder(description, launch)
+            record(values, user_site())
+        except Untraceable as error:
+            self.give_up(str(error))
+        if len(self.events) > MAX_LAUNCHES:
+            self.give_up(f"it runs more than {MAX_LAUNCHES:,} kernels")
+
+    def _constant(self, array: Array) -> Array:
+        """A lasting copy of an array's present values, in row-major order."""
+        layout = array._layout
+        copy: Array = unseen(new_array, contiguous(layout.shape, layout.dtype, layout.device))
+        unseen(put, copy._layout, copy._pointer, array)
+        self.buffers.append(fixed(copy._layout.nbytes, layout.device, copy._pointer, copy))
+        self._small[copy._pointer] = self.buffers[-1], 0
+        return copy
+
+    def wrote(self, array: Array) -> None:
+        """Record that the host has set an array. It will do the same in every run."""
+        if not self.reason and array._layout.numel:
+            copy = self._constant(array)
+            run_map(identity, (copy,), array)
+
+    def reading(self, array: Array) -> None:
+        """Record a test that the values are those which the host is about to see."""
+        if self.reason or not array._layout.numel:
+            return
+        if self._in_afresh:  # it reads them anew, but before the run
+            if self.writes_to(array):
+                self.give_up("it changes a tensor that holds a setting of its optimizer")
+            return
+        expected = self._constant(array)
+        layout, found = expected._layout, new_array(expected._layout)
+        put(layout, found._pointer, array)
+        launch = COMPARE if layout.device is CPU else _comparison(layout, unseen(read, expected))
+        description = Opaque("test of a value", (layout, layout, int), (), keeps=layout)
+        op = Call(description, launch, True)
+        values = found._pointer, expected._pointer, layout.nbytes
+        self._add(op, self._places(op.inputs, op.picks, values), [], user_site())
+
+    def afresh(self, function: Any, undo: Any, args: tuple[Any, ...]) -> Any:
+        """See `_backend/tracing.py`."""
+        if self.stage:
+            raise Untraceable("its backward draws random numbers")
+        dicts = [each for each in args if isinstance(each, dict)]
+        if self._in_afresh or not all(map(self._is_known, dicts)):
+            self.plain_dicts += dicts  # the step made one, so it will be the same in every run
+            return function(*args)
+        self._in_afresh = True
+        try:
+            results = list(function(*args))
+        finally:
+            self._in_afresh = False
+        late = Late(function, undo, args, list(results), "", [(x, dict(x)) for x in dicts])
+        kinds = ""
+        for position, value in enumerate(results):
+            if isinstance(value, int | float):
+                kinds += "q" if isinstance(value, int) else "d"
+                tagged = results[position] = (_LateInt if kinds[-1] == "q" else _LateFloat)(value)
+                tagged.origin = late.results[position] = self.new_buffer(0, None)
+                if not dicts:
+                    self._unused.add(tagged.origin)
+        self.lates.append(late._replace(kinds=kinds))
+        return results
+
+    def differentiating(self, roots: Sequence[Node], targets: object) -> None:
+        """Give up if a backward pass would go on into a graph from before the step."""
+        if self.has_old_graph and not self.reason:
+            if any(each.order > self.start and not each.is_leaf for each in newest_first(roots)):
+                self.give_up("its backward goes on into a graph that was made before the call")
+
+
+def _comparison(layout: Layout, expected: np.ndarray) -> Callable[..., None]:
+    """What `COMPARE` does, for another device."""
+
+    def compare(found: int, *_: int) -> None:
+        if backend_for(layout.device).read(layout, found).tobytes() != expected.tobytes():
+            raise Untraceable("a value has changed")
+
+    return compare

@@ -1,0 +1,393 @@
+"""One trace of a step: the tests under which it holds, and the function that replays it."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import random
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from .._backend import backend_for
+from .._check.saves import save
+from .._core import devices, dtypes
+from .._core.errors import AutogradError
+from .._core.sites import Site, user_site
+from .._core.state import RAISE, local
+from .._core.storage import array_at
+from .._graph.history import edge_of
+from .._ops.generator import random_states
+from ..optim.lr_scheduler import LRScheduler
+from .arena import padded
+from .entry import Declined
+from .fusion import fused
+from .gradients import Gradients, Rerun, whole_layout
+from .guards import Surroundings, Test
+from .kinds import random_state, same
+from .outside import is_unwatched, outside_buffers
+from .passes import Buffer, Untraceable
+from .program import Program
+from .results import Results
+from .tracer import Tracer
+
+_SETTINGS = {
+    "state.grad_enabled": "grad mode",
+    "state.inference": "inference mode",
+    "state.mode": "the in-place mode",
+    "dtypes._default": "the default dtype",
+    "devices._default": "the default device",
+}
+# Code that has one of these names may read the values that `afresh` or a scheduler keeps.
+_READS_OPTIMIZER = {"param_groups", "state_dict", "step_count", "getattr", "vars", "__dict__"}
+_READS_SCHEDULER = {"get_last_lr", "get_lr", "last_epoch", "_last_lr", "_step_count"}
+
+
+DIFFERS, EAGER, MATCHES, BUSY, FAILED = "differs", "eager", "matches", "busy", "failed"
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The record of a long step is many small objects without a cycle."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+def _host_randomness() -> tuple[Any, ...]:
+    return random_state(np.random.mtrand._rand), random.getstate()
+
+
+class Variant:
+    """Make one, and call `trace` once. `replay` then returns a result or `Declined`."""
+
+    replay: Callable[..., Any]
+
+    def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.function, self.found = function, Surroundings(function, args, kwargs)
+        self.reason: tuple[str, Site | None] | None = None  # why it stays eager
+        self.program: Program | None = None
+        self.gradients: Gradients | None = None
+        self.runs = 0
+        self._namespace = self.found.namespace
+        self._namespace |= {"dtypes": dtypes, "devices": devices, "state": local.state}
+        self._settings = self._current_settings()
+        for source, value in self._settings.items():
+            differs = f"{source} is not {self.found.constant(value)}"
+            self.found.tests.insert(0, Test("", differs, _SETTINGS[source], None))
+        self._members = outside_buffers(self.found)
+        self.tracer = Tracer(list(self._members), lambda value: id(value) in self.found.variables)
+        self.tracer.has_old_graph = any(x.edge and not x.edge.is_leaf for x in self.found.tensors)
+
+    def _current_settings(self) -> dict[str, Any]:
+        return {source: eval(source, self._namespace) for source in _SETTINGS}
+
+    def record(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Run the step, and return its result. If it can be replayed, `results` then says how."""
+        tracer, found = self.tracer, self.found
+        if found.problem:
+            self.reason = found.problem, None
+            return self.function(*args, **kwargs)
+        randomness = _host_randomness()
+        versions = [(x.storage.version, x.storage.unseen) for x in found.tensors]
+        with tracer.running():
+            result = self.function(*args, **kwargs)
+        self._bumps = {
+            x.name: (x.storage.version - version, x.storage.unseen - unseen)
+            for x, (version, unseen) in zip(found.tensors, versions, strict=True)
+        }
+        self._events, self._graph_passes = tracer.events, local.state.graph_passes
+        tracer.check_complete()
+        self.reason = tracer.reason
+        try:
+            if self._current_settings() != self._settings:
+                raise Untraceable("it changes a mode, or the default dtype or device")
+            if _host_randomness() != randomness:
+                raise Untraceable("it draws random numbers from NumPy or from Python")
+            if not self.reason:
+                self.results = Results(found, self._members, tracer, result)
+        except Untraceable as error:
+            self.reason = self.reason or (str(error), None)
+        except RecursionError:
+            self.reason = "it returns or keeps an object that contains itself", None
+        return result
+
+    def trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """`record`, and then prepare to tell whether a later call is the same."""
+        with _collector_paused():
+            result = self.record(args, kwargs)
+            if not self.reason:
+                self._trace_gradients()
+            self._tests = self._test_lines()
+            self._written = self._written_tensors() if not self.reason else {}
+            self._forget_values()
+        if self.reason:
+            self.stay_eager(*self.reason)
+        else:
+            self.replay = self._function([f"return {self._constant(Declined(MATCHES))}"])
+        return result
+
+    def _constant(self, value: Any) -> str:
+        return self.found.constant(value)
+
+    def _trace_gradients(self) -> None:
+        results, tracer = self.results, self.tracer
+        self._is_pure = not (
+            results.effects or results.flags or any(x.writes for x in self._members)
+        )
+        self._is_pure &= not any(late.left for late in tracer.lates)
+        if not results.outputs:
+            return
+        inputs = {}
+        for held in self.found.tensors:
+            if held.edge is not None and not held.edge.is_leaf:
+                inputs[f"e{held.name}"] = held.edge
+            elif (edge := edge_of(held.tensor)) is not None and edge.is_leaf:
+                inputs[f"{held.name}._leaf"] = edge
+        reachable = {*self._members, *results.escaped}
+        try:
+            self.gradients = Gradients(tracer, results.outputs, inputs, reachable, self._is_pure)
+            reached = {order for way in self.gradients.ways.values() for order in way.results}
+            if any(each.order in reached for each in results.new_leaves):
+                raise Untraceable("it returns a new leaf along with what was computed from it")
+            if self.gradients.live and local.state.mode is not RAISE:
+                raise Untraceable(f"its graph outlives the call in {local.state.mode} mode")
+            self.reason = tracer.reason
+        except Untraceable as error:
+            self.reason = str(error), None
+        except Exception as error:  # the user's own backward will raise it from the right place
+            self.reason = f"its backward raises {type(error).__name__}", None
+
+    def _test_lines(self) -> list[str]:
+        found, tracer = self.found, self.tracer
+        exempt: set[Any] = set()
+        if not found.names & _READS_OPTIMIZER:
+            exempt = {id(each) for late in tracer.lates for each, _ in late.left}
+            exempt -= found.shared | {id(each) for each in tracer.plain_dicts}
+            exempt |= set() if found.names & _READS_SCHEDULER else {LRScheduler}
+        needed = [each.name for each in found.tensors]
+        needed += [found.variables.get(id(x), "") for late in tracer.lates for x in late.args]
+        if not self.reason:
+            needed += [*self.results.lines, *self.results.effects, self.results.value]
+        if self.reason or found.scheduled.intersection(re.findall(r"v\d+", " ".join(needed))):
+            exempt.discard(LRScheduler)
+        tests = [each for each in found.tests if each.owner not in exempt]
+        distinct = [each.name for each in found.tensors] + found.objects
+        if not self.reason and self.results.assigns_to_containers:
+            distinct += found.containers
+        distinct = [name for name in distinct if name not in found.scheduled]
+        if len(distinct) > 1:
+            ids = ", ".join(f"id({name})" for name in distinct)
+            tests.append(
+                Test("", f"len({{{ids}}}) != {len(distinct)}", "which objects are one", None)
+            )
+        for buffer, members in self._members.items():
+            if any(0 <= address - buffer.address < buffer.nbytes for address in tracer.placed):
+                tests += [
+                    Test(
+                        "",
+                        f"p{x.name} - {x.name}._storage.address != {x.pointer - x.storage.address}",
+                        f"the storage offset of {x.path}",
+                        None,
+                    )
+                    for x in members
+                ]
+        lines = []
+        for statement, differs, path, _ in tests:
+            lines += [statement] * bool(statement)
+            if differs:
+                lines.append(
+                    f"if {differs}: return {self._constant(Declined(DIFFERS, path.rstrip('.')))}"
+                )
+        return lines
+
+    def _written_tensors(self) -> dict[str, tuple[int, int]]:
+        """For a tensor on each storage that is written to, how far its counts of writes move."""
+        written, seen = {}, set()
+        for buffer, members in self._members.items():
+            for held in {id(each.storage): each for each in members}.values():
+                bump = self._bumps[held.name]
+                if buffer.writes or bump[0]:
+                    written[held.name] = (0, 0) if id(held.storage) in seen else bump
+                    seen.add(id(held.storage))
+        return written
+
+    def _forget_values(self) -> None:
+        """Keep no tensor or graph of the traced call alive."""
+        variables = self.found.variables
+        self._late_arguments = [
+            f"({''.join(f'{variables.get(id(x)) or self._constant(x)}, ' for x in late.args)})"
+            for late in self.tracer.lates
+        ]
+        self._lates = [late._replace(args=(), left=[]) for late in self.tracer.lates]
+        self._pointers = {buffer: each[0].name for buffer, each in self._members.items()}
+        self._held = [held.name for each in self._members.values() for held in each]
+        self._buffers = self.tracer.buffers
+        self.found.forget()
+        if not self.reason:
+            self.results.forget()
+        del self.tracer, self._members
+
+    def _function(self, body: list[str]) -> Callable[..., Any]:
+        changed = self._constant(Declined(DIFFERS, "something that it can reach"))
+        lines = ["def replay(args, kwargs, state):", "  try:", *(f"    {x}" for x in self._tests)]
+        lines += ["  except Exception:", f"    return {changed}", *(f"  {x}" for x in body)]
+        exec(compile("\n".join(lines), "<nbgrad.jit>", "exec"), self._namespace)
+        return self._namespace.pop("replay")  # type: ignore[no-any-return]
+
+    def stay_eager(self, reason: str, site: Site | None) -> None:
+        """From now on, let every call that matches run eagerly."""
+        self.reason, self.program, self._events, self._buffers = (reason, site), None, [], []
+        self.replay = self._function([f"return {self._constant(Declined(EAGER))}"])
+
+    def compile(self) -> None:
+        """Make `replay` run the step, now that a second call has matched."""
+        gradients = self.gradients
+        if gradients and gradients.live and not self._is_pure:
+            if local.state.graph_passes != self._graph_passes:
+                self.stay_eager("it writes to tensors, and is differentiated twice", None)
+                return
+        escaped = self.results.escaped
+        with _collector_paused():
+            kept = gradients.plan({*self._pointers, *escaped}, padded) if gradients else set()
+            events = fused(self._events, self._buffers, {*escaped, *kept})
+            blocks = gradients.blocks.values() if gradients else ()
+            storages = escaped | {block: f"k{n}" for n, block in enumerate(blocks)}
+            numbers = [x for late in self._lates for x in late.results if isinstance(x, Buffer)]
+            given = [*self._pointers, *storages, *numbers]
+            kinds = "q" * (len(given) - len(numbers)) + "".join(x.kinds for x in self._lates)
+            program = Program(events, given, kinds, gradients.inside if gradients else {}, True)
+        read = {buffer for _, inputs, _, _ in self._events for buffer, _ in inputs}
+        self._events, self._buffers = [], []
+        self._matches = self.replay
+        self.replay = self._function(self._body(program, storages, numbers, read))
+        self.program = program
+
+    def _body(
+        self,
+        program: Program,
+        storages: dict[Buffer, str],
+        numbers: list[Buffer],
+        read: set[Buffer],
+    ) -> list[str]:
+        constant, results = self._constant, self.results
+        busy, unwatched = constant(Declined(BUSY)), constant(is_unwatched)
+        lines = []
+        for name in self._written:
+            lines.append(f"s{name} = {name}._storage")
+            watched = f"(s{name}.log is not None or s{name}.guard is not None)"
+            lines.append(f"if {watched} and not {unwatched}(s{name}): return {busy}")
+        for buffer, name in storages.items():
+            lines.append(
+                f"{name} = {constant(backend_for(buffer.device).allocate)}({buffer.nbytes})"
+            )
+        words = [f"p{name}" for name in self._pointers.values()]
+        words += [f"{name}.address" for name in storages.values()]
+        reruns = self.gradients is not None and bool(self.gradients.live)
+        if reruns:
+            lines.append(
+                f"streams = {constant(random_states)}()" if self._lates else "streams = {}"
+            )
+        if self._lates:
+            lines.append(f"given = ({', '.join(self._late_arguments)},)")
+            lines.append(f"numbers = {constant(self._numbers)}(given)")
+            lines.append(
+                f"if numbers is None: return {constant(Declined(DIFFERS, 'a setting of its optimizer'))}"
+            )
+            words.append("*numbers")
+        lines.append(f"failure = {constant(program.run)}([{', '.join(words)}])")
+        undo = f"{constant(self._take_back)}(given); " * bool(self._lates)
+        lines.append(f"if failure: {undo}return {constant(Declined)}({FAILED!r}, failure)")
+        for name, (version, unseen) in self._written.items():
+            lines += [f"s{name}.version += {version}"] * bool(version)
+            lines += [f"s{name}.unseen += {unseen}"] * bool(unseen)
+        rest = [*results.flags, *self._history(storages, numbers, read), *results.lines]
+        rest += [*results.effects, f"return {results.value}"]
+        text = "\n".join(rest)
+        lines += [
+            f"s{x} = {x}._storage" for x in self._held if f"s{x}," in text or f"s{x})" in text
+        ]
+        return lines + rest
+
+    def _history(
+        self, storages: dict[Buffer, str], numbers: list[Buffer], read: set[Buffer]
+    ) -> list[str]:
+        gradients, constant = self.gradients, self._constant
+        if gradients is None:
+            return []
+        if not gradients.live:
+            spent = constant(gradients.spent)
+            return [f"edges = {''.join(f'{spent}({k}), ' for k in range(len(gradients.errors)))}"]
+        places = {x: f"(s{name}, p{name})" for x, name in self._pointers.items()}
+        watched = [x for x in places if x in read and self._is_pure]
+        sources = ", ".join(places[each] for each in watched)
+        places |= {x: f"({name}, {name}.address)" for x, name in storages.items()}
+        places |= {x: f"(None, numbers[{k}])" for k, x in enumerate(numbers)}
+        layouts = constant([whole_layout(each) for each in watched])
+        rerun = f"{constant(self._rerun)}(args, kwargs, streams, {layouts}, [{sources}])"
+        edges = "".join(f"{each}, " for each in gradients.inputs)
+        taken = ", ".join(places[each] for each in gradients.taken)
+        return [f"edges = {constant(gradients.record)}(({edges}), [{taken}], {rerun})"]
+
+    def _numbers(self, given: tuple[Any, ...]) -> list[Any] | None:
+        """Call again what was called `afresh`, unless that now gives something else."""
+        numbers, done = [], 0
+        with contextlib.suppress(Exception):  # the eager step will raise it again
+            for late, args in zip(self._lates, given, strict=False):
+                results = late.function(*args)
+                done += 1
+                for value, wanted in zip(results, late.results, strict=True):
+                    if type(wanted) is Buffer:
+                        numbers.append(value)
+                    elif value is not wanted and not same(value, wanted):
+                        raise ValueError
+            return numbers
+        self._take_back(given[:done])
+        return None
+
+    def _take_back(self, given: tuple[Any, ...]) -> None:
+        for late, args in reversed(list(zip(self._lates, given, strict=False))):
+            late.undo(*args)
+
+    def _rerun(self, args: Any, kwargs: Any, streams: Any, layouts: Any, places: Any) -> Rerun:
+        state, site = local.state, user_site()
+        watched = [
+            save(array_at(storage, layout, pointer), None, "jit", state)
+            for layout, (storage, pointer) in zip(layouts, places, strict=False)
+        ]
+
+        def again() -> Any:
+            state = local.state
+            enabled, state.grad_enabled = state.grad_enabled, self._settings["state.grad_enabled"]
+            now = random_states()
+            try:
+                self.stay_eager("it is differentiated in a way that has no compiled form", site)
+                if not self._is_pure or self._matches(args, kwargs, state).kind != MATCHES:
+                    return None
+                for generator, position in streams.items():
+                    generator._restart(*position)
+                twin = Variant(self.function, args, kwargs)
+                twin.record(args, kwargs)
+                outputs = None if twin.reason else [edge for edge, _ in twin.results.outputs]
+                return outputs and (twin.tracer.start, outputs)
+            finally:
+                state.grad_enabled = enabled
+                for generator in streams:
+                    generator._restart(*now[generator])
+
+        return Rerun(again, watched, _refusal)
+
+
+def _refusal() -> Exception:
+    fix = "put the backward inside the compiled function too, or call the function without jit."
+    return AutogradError(
+        "This backward has no compiled form, and the compiled function cannot be run again for it, "
+        f"because it writes to tensors or its inputs have since changed.\nFix: {fix}",
+        fix=fix,
+    )
