@@ -59,7 +59,11 @@ def pinn_data() -> tuple[np.ndarray, list[np.ndarray]]:
 def transformer_data() -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
     sizes = (WIDTH, 3 * WIDTH), (WIDTH, WIDTH), (WIDTH, 4 * WIDTH), (4 * WIDTH, WIDTH)
     norms = [np.full(WIDTH, value, "f4") for value in (1, 0, 1, 0)]
-    return _normal(8, BATCH, LENGTH, WIDTH), _normal(9, BATCH, LENGTH, WIDTH), weights(*sizes) + norms
+    return (
+        _normal(8, BATCH, LENGTH, WIDTH),
+        _normal(9, BATCH, LENGTH, WIDTH),
+        weights(*sizes) + norms,
+    )
 
 
 def _same(function: Any) -> Any:

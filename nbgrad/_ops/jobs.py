@@ -10,6 +10,7 @@ import numpy as np
 from .._backend.cpu.layers import loop
 from .._backend.launch import prepare_jobs
 from .._backend.loops import Launch
+from .._backend.tracing import lasting, unseen
 from .._core.devices import CPU
 from .._core.layout import Layout, contiguous
 from .._core.state import forget_plans
@@ -45,7 +46,9 @@ def table(values: np.ndarray) -> Tensor:
     if _table_bytes > MAX_TABLE_BYTES:
         forget_plans()
         _table_bytes = 0
-    return from_host(values)
+    held: Tensor = unseen(from_host, values)
+    lasting(held._storage, CPU)
+    return held
 
 
 def shares(count: int, share: int) -> int:

@@ -1,4 +1,4 @@
-"""Matrix products, by the CBLAS that NumPy has loaded, or else by `np.matmul`."""
+"""Matrix products: in tiles, by the CBLAS that NumPy has loaded, or else by `np.matmul`."""
 
 from __future__ import annotations
 
@@ -12,10 +12,11 @@ import numpy as np
 
 from ..._core import dtypes
 from ..._core.devices import CPU
-from ..._core.layout import Layout, contiguous
+from ..._core.layout import Layout, contiguous, strided
 from ..._scalar.expr import constant, symbol
 from ..loops import (
     BLAS_LETTERS,
+    COUNTER,
     Input,
     Launch,
     Output,
@@ -28,8 +29,10 @@ from ..loops import (
 from ..tracing import Opaque, traceable
 from . import source
 from .binding import PLAIN, bind
+from .layers import loop, vector_bytes
 from .memory import allocate, read
 from .plans import plan_map
+from .routines import plan_routine
 from .threads import get_num_threads, set_pool_size
 
 _ROW_MAJOR, _AS_IS, _TRANSPOSED = 101, 111, 112
@@ -37,6 +40,8 @@ _ROW_MAJOR, _AS_IS, _TRANSPOSED = 101, 111, 112
 # does not tell, so it counts only where NumPy says that its BLAS has 32-bit integers.
 _SPELLINGS = (("scipy_{}64_", 64), ("{}64_", 64), ("{}$NEWLAPACK$ILP64", 64))
 _NARROW_SPELLINGS = (("scipy_{}", 32), ("{}$NEWLAPACK", 32), ("{}", 32))
+_MOST_TILED = 2**24  # multiplications in one product, beyond which BLAS is quicker
+_BLOCK_ROWS = 132
 _THREAD_SETTERS = ("openblas_set_num_threads", "MKL_Set_Num_Threads")
 
 
@@ -132,10 +137,10 @@ def _plan_blas(blas: Blas, a: Layout, b: Layout, out: Layout, accumulate: bool) 
     words.frombytes(np.array([1, accumulate], dtype.numpy).tobytes())
     batch = out.shape[:-2]
     steps = [x.broadcast_to(batch + x.shape[-2:]).byte_strides[:-2] for x in (a, b, out)]
-    loop = make_loop(batch, [(0,) * len(batch), *steps], list(reversed(range(len(batch)))))
+    nest = make_loop(batch, [(0,) * len(batch), *steps], list(reversed(range(len(batch)))))
     description = Opaque("matmul", (int, a, b, out), [3], accumulate, keeps=words)
     text = _kernel_source(dtype, blas.bits)
-    kernel = bind(text, loop, [PLAIN] * 4, cost, description=description)
+    kernel = bind(text, nest, [PLAIN] * 4, cost, description=description)
     return functools.partial(kernel, words.buffer_info()[0])
 
 
@@ -166,6 +171,39 @@ def _plan_packed(a: Layout, b: Layout, out: Layout, accumulate: bool) -> Launch:
     return launch
 
 
+def _plan_outer(a: Layout, b: Layout, out: Layout, accumulate: bool) -> Launch:
+    """Columns times rows, as a map, which a compiled step can fuse."""
+    x, y, total = (symbol(position, out.dtype) for position in range(3))
+    inputs = [Input(x, a), Input(y, b)]
+    if accumulate:
+        return plan_map([*inputs, Input(total, out)], [Output(total + x * y, 2)])
+    return plan_map(inputs, [Output(x * y, out)])
+
+
+def _plan_tiles(a: Layout, b: Layout, out: Layout, accumulate: bool) -> Launch:
+    """See `layers/products.py`. Each job is a block of rows by a panel of columns."""
+    (*batch, m, n), k = out.shape, a.shape[-1]
+    block = -(-m // (6 * -(-m // _BLOCK_ROWS))) * 6
+    jobs = -(-m // block) * -(-n * out.dtype.itemsize // (2 * vector_bytes()))
+    batches = [x.broadcast_to((*batch, *x.shape[-2:])) for x in (a, b, out)]
+    arrays = [
+        x.restride((*batch, 1, *x.shape[-2:]), (*x.strides[:-2], 0, *x.strides[-2:]))
+        for x in batches
+    ]
+    number = strided((*batch, jobs), (*[0] * len(batch), 1), dtypes.int64, COUNTER)
+    numbers = m, n, k, *a.strides[-2:], *b.strides[-2:], out.strides[-2], block, int(accumulate)
+    launch = plan_routine(
+        loop("products.multiply"),
+        [number, *arrays],
+        3,
+        [int] * len(numbers),
+        (*batch, jobs),
+        m * n * k / 16 / jobs,
+        accumulate,
+    )
+    return lambda left, right, result: launch(0, left, right, result, *numbers)
+
+
 def plan_matmul(a: Layout, b: Layout, out: Layout, accumulate: bool) -> Launch:
     """A launch that takes the addresses of `a`, `b` and `out`. See `launch.prepare_matmul`."""
 
@@ -179,6 +217,11 @@ def plan_matmul(a: Layout, b: Layout, out: Layout, accumulate: bool) -> Launch:
     if not a.numel:
         clear = plan_map([], [Output(constant(0, out.dtype), out)])
         return lambda left, right, result: clear(result)
+    (m, n), k = out.shape[-2:], a.shape[-1]
+    if k == 1:
+        return _plan_outer(a, b, out, accumulate)
+    if out.dtype.kind == "f" and min(m, n) > 1 and m * n * k <= _MOST_TILED and max(m, n) >= 4:
+        return _plan_tiles(a, b, out, accumulate) if out.strides[-1] == 1 else swapped(plan_matmul)
     blas = find_blas()
     if blas is None or out.dtype not in BLAS_LETTERS:
         return _plan_numpy(a, b, out, accumulate)
@@ -186,7 +229,6 @@ def plan_matmul(a: Layout, b: Layout, out: Layout, accumulate: bool) -> Launch:
         return _plan_packed(a, b, out, accumulate)
     if _described(b) is None:
         return swapped(_plan_packed)
-    m, n = out.shape[-2:]
     if n > 1 and (m == 1 or out.strides[-1] != 1):  # BLAS writes by rows, and gemv a column
         return swapped(plan_matmul)
     return _plan_blas(blas, a, b, out, accumulate) or _plan_numpy(a, b, out, accumulate)

@@ -19,6 +19,7 @@ def plan_routine(
     numbers: Sequence[type],
     batch: Sequence[int],
     cost: float,
+    updates: bool = True,
 ) -> Launch:
     """A launch that takes the arrays' addresses and the numbers. See `launch.run_routine`."""
     check_devices(CPU, *arrays)
@@ -41,6 +42,6 @@ def plan_routine(
     ]
     passings = [PLAIN] * len(arrays) + [Passing(is_float=kind is float) for kind in numbers]
     split = widest(loop, range(len(loop.sizes)))
-    description = Opaque(function.__name__, [*arrays, *numbers], range(reads, len(arrays)), True)
+    description = Opaque(function.__name__, [*arrays, *numbers], range(reads, len(arrays)), updates)
     text = source.wrap(body, [definition])
     return bind(text, loop, passings, cost, split, description=description)

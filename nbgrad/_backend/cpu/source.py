@@ -49,8 +49,7 @@ def imported(function: Callable[..., Any]) -> tuple[str, str]:
     """A name for a plain function, and the line that defines it and changes with its file."""
     alias = f"{function.__module__.rpartition('.')[2]}_{function.__name__}"
     where = f"{function.__module__!r}, {function.__name__!r}"
-    helpers = function.__globals__.get("HELPERS", ())  # modules whose code it is compiled with
-    digests = " ".join(_digest(inspect.getfile(each)) for each in (function, *helpers))
+    digests = " ".join(map(_digest, getattr(function, "files", ()) or [inspect.getfile(function)]))
     return alias, f"{alias} = jitable({where})  # {digests}"
 
 

@@ -6,8 +6,8 @@ Their modules import Numba, so a plan names its loop as text, and `loop` finds i
 from __future__ import annotations
 
 import functools
-import importlib
-from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
 # Of a convolution: the positions that are summed in registers together, those in a job of the
 # outputs, and those in one pass for the gradient of the weight.
@@ -24,8 +24,9 @@ def vector_bytes() -> int:
     return 64 if llvm.get_host_cpu_features().get("avx512f") else 32
 
 
-def loop(name: str) -> Callable[..., None]:
-    """The function that `name`, such as "softmax.forward", stands for."""
+@functools.cache
+def loop(name: str) -> Any:
+    """Stands for a function such as "softmax.forward", which is imported only to compile it."""
     module, function = name.split(".")
-    found: Callable[..., None] = getattr(importlib.import_module(f"{__name__}.{module}"), function)
-    return found
+    files = [str(Path(__file__).with_name(f"{x}.py")) for x in (module, "vectors", "__init__")]
+    return type(function, (), {"__module__": f"{__name__}.{module}", "files": files})
