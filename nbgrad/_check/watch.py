@@ -7,6 +7,7 @@ import weakref
 import numpy as np
 
 from .._core.sites import Site
+from .._core.state import next_order
 from .._core.storage import Array, Region
 from .elements import Canvas, shared_starts, spans_meet
 
@@ -18,10 +19,11 @@ FREE, COPIED, NEEDED = range(3)
 class Note:
     """What a save holds beyond the usual: its identity for a watch, and perhaps a snapshot."""
 
-    __slots__ = ("__weakref__", "op", "region", "site", "snapshot", "version")
+    __slots__ = ("__weakref__", "op", "order", "region", "site", "snapshot", "version")
 
     def __init__(self, region: Region, version: int, op: str, site: Site) -> None:
         self.region, self.version, self.op, self.site = region, version, op, site
+        self.order = next_order()
         self.snapshot: Array | None = None
 
 
@@ -60,4 +62,4 @@ class Watch:
         ]
         if not hit:  # the marks were those of saves that have died
             self.marks.paint(region, FREE)
-        return min(hit, key=lambda note: note.version, default=None)
+        return max(hit, key=lambda note: note.order, default=None)

@@ -33,7 +33,6 @@ class State:
         "anomaly",
         "dual",
         "grad_enabled",
-        "graph_passes",
         "hide_below",
         "inference",
         "level",
@@ -51,7 +50,6 @@ class State:
         self.grad_enabled = True
         self.inference = False
         self.anomaly = False
-        self.graph_passes = 0  # backward passes with `create_graph`
         self.begin_graph()
         self.level: Any = None  # of forward mode
         self.dual: Any = None  # that level, unless tangents are suspended

@@ -84,7 +84,6 @@ def _run(
         audit.running.starting_backward()
     state = local.state
     state.begin_graph()
-    state.graph_passes += bool(create_graph)
     if create_graph and op == "backward":  # `.grad` will lead back to its own leaf
         stop_hiding()
     kind = AnomalyBackward if state.anomaly else Backward

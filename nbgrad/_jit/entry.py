@@ -60,7 +60,7 @@ class Jitted:
         return function.__qualname__ if holder is self else (Jitted, (function, self._strict))
 
     def explain(self, source: bool = True) -> str:
-        """Return the kernels, their lines and `source`, each recompile, and why anything is eager."""
+        """Return the kernels with their lines and `source`, and why it recompiled or fell back."""
         return (self._dispatcher or self._start()).explain(source)  # type: ignore[no-any-return]
 
 

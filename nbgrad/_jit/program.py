@@ -40,7 +40,7 @@ class Program:
         given: Sequence[Buffer],
         kinds: str,
         inside: dict[Buffer, Place],
-        exclusive: bool,
+        exclusive: bool = False,
     ) -> None:
         self.kernels: dict[Any, Kernel] = {}
         self.counts: Counter[Any] = Counter()
@@ -66,7 +66,7 @@ class Program:
         self._write(steps, homes)
 
     def _steps(self, events: list[Event]) -> list[tuple[list[Row], list[Place], Any]]:
-        """The rows of each event, with its places. Before the last test, outside memory is saved."""
+        """Each event's rows and places. Until the last test, outside memory is saved first."""
         last_test = max(
             (k for k, x in enumerate(events) if not x[0].numel and x[0].can_fail), default=-1
         )

@@ -49,13 +49,14 @@ class Results:
         found.namespace |= {each.__name__: each for each in helpers}
         self.escaped: dict[Buffer, str] = {}  # and the variable of each one's storage
         self.outputs: list[tuple[Node, Layout]] = []
-        self.new_leaves: list[Node] = []
+        self.unshared: list[Node] = []  # edges that a replay makes apart from the outputs'
         self.flags: list[str] = []  # these come before any history is made
         self.lines: list[str] = []
         self.effects: list[str] = []
         self.assigns_to_containers = False
         self._names: dict[int, str] = {}
         self._alive: list[Any] = []
+        self._passed: set[Node | None] = set()  # the edges between views and their bases
         self._bases: dict[Any, str] = {}
         self._rewritten = {held.name for x, each in members.items() if x.writes for held in each}
         for held in found.tensors:
@@ -65,11 +66,13 @@ class Results:
             self._changes_to(held)
         self._assignments()
         self.value = self._source(result)
+        if (self._passed - {None}) & {*self.unshared, *(held.edge for held in found.tensors)}:
+            raise Untraceable("it returns a view of another view that outlives the call")
 
     def forget(self) -> None:
         """Let go of the traced call's values."""
         del self._found, self._members, self._tracer, self._alive, self._bases
-        del self.outputs, self.new_leaves
+        del self.outputs, self.unshared, self._passed
 
     def _output(self, edge: Node, layout: Layout) -> str:
         if edge.hooks is not None:
@@ -198,7 +201,7 @@ class Results:
         if edge is not None and edge.is_leaf:
             if edge is not tensor._leaf:
                 raise Untraceable("it returns or keeps a value that was saved for backward")
-            self.new_leaves.append(edge)
+            self.unshared.append(edge)
             self.lines.append(f"{name}.requires_grad_()")
         if root is not None:
             self._bases[root] = name
@@ -206,8 +209,11 @@ class Results:
 
     def _view(self, view: Tensor, edge: Node | None) -> str:
         root: Any = view._root
+        if edge is not None:
+            self.unshared.append(edge)
         while isinstance(edge, Read) and edge is not root.edge and edge.region.index is None:
             edge = None if edge.hooks else edge.edges[0]
+            self._passed.add(None if edge is root.edge else edge)
         is_regular = edge is root.edge or view._view is UNTRACKED
         if not is_regular or root.dropped or (root.edge and root.layout.overlaps):
             raise Untraceable("it returns or keeps a view whose history is not that of its base")

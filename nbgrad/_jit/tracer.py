@@ -147,8 +147,8 @@ class Tracer:
             place = self._small[address] = self.buffers[-1], address - owner[0].address
             return place
         raise Untraceable(
-            "it uses memory that is not in a tensor among its arguments, its closure or the globals "
-            "that it names"
+            "it uses memory, such as a NumPy array's, that belongs to no tensor among its "
+            "arguments, its closure or the globals that it names"
         )
 
     def writes_to(self, array: Array) -> object:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import random
 import re
@@ -14,17 +15,15 @@ import numpy as np
 from .._backend import backend_for
 from .._check.saves import save
 from .._core import devices, dtypes
-from .._core.errors import AutogradError
 from .._core.sites import Site, user_site
 from .._core.state import RAISE, local
 from .._core.storage import array_at
 from .._graph.history import edge_of
 from .._ops.generator import random_states
 from ..optim.lr_scheduler import LRScheduler
-from .arena import padded
 from .entry import Declined
 from .fusion import fused
-from .gradients import Gradients, Rerun, whole_layout
+from .gradients import Gradients, Rerun
 from .guards import Surroundings, Test
 from .kinds import random_state, same
 from .outside import is_unwatched, outside_buffers
@@ -32,6 +31,7 @@ from .passes import Buffer, Untraceable
 from .program import Program
 from .results import Results
 from .tracer import Tracer
+from .ways import whole_layout
 
 _SETTINGS = {
     "state.grad_enabled": "grad mode",
@@ -45,6 +45,7 @@ _READS_OPTIMIZER = {"param_groups", "state_dict", "step_count", "getattr", "vars
 _READS_SCHEDULER = {"get_last_lr", "get_lr", "last_epoch", "_last_lr", "_step_count"}
 
 
+_TWICE = "its outputs are differentiated with create_graph, outside it"
 DIFFERS, EAGER, MATCHES, BUSY, FAILED = "differs", "eager", "matches", "busy", "failed"
 
 
@@ -58,6 +59,11 @@ def _collector_paused() -> Iterator[None]:
     finally:
         if enabled:
             gc.enable()
+
+
+def _note_order(sites: list[Site], grad: object) -> None:
+    if local.state.grad_enabled:
+        sites.append(user_site())
 
 
 def _host_randomness() -> tuple[Any, ...]:
@@ -74,7 +80,7 @@ class Variant:
         self.reason: tuple[str, Site | None] | None = None  # why it stays eager
         self.program: Program | None = None
         self.gradients: Gradients | None = None
-        self.runs = 0
+        self._twice: list[Site] = []  # where the traced graph's backward was itself recorded
         self._namespace = self.found.namespace
         self._namespace |= {"dtypes": dtypes, "devices": devices, "state": local.state}
         self._settings = self._current_settings()
@@ -102,7 +108,7 @@ class Variant:
             x.name: (x.storage.version - version, x.storage.unseen - unseen)
             for x, (version, unseen) in zip(found.tensors, versions, strict=True)
         }
-        self._events, self._graph_passes = tracer.events, local.state.graph_passes
+        self._events = tracer.events
         tracer.check_complete()
         self.reason = tracer.reason
         try:
@@ -152,12 +158,11 @@ class Variant:
                 inputs[f"{held.name}._leaf"] = edge
         reachable = {*self._members, *results.escaped}
         try:
-            self.gradients = Gradients(tracer, results.outputs, inputs, reachable, self._is_pure)
-            reached = {order for way in self.gradients.ways.values() for order in way.results}
-            if any(each.order in reached for each in results.new_leaves):
-                raise Untraceable("it returns a new leaf along with what was computed from it")
-            if self.gradients.live and local.state.mode is not RAISE:
+            self.gradients = Gradients(tracer, results.outputs, inputs, results.unshared, reachable)
+            if self.gradients.levels and local.state.mode is not RAISE:
                 raise Untraceable(f"its graph outlives the call in {local.state.mode} mode")
+            for edge, _ in results.outputs if self.gradients.levels else ():
+                edge.watched().functions[Variant] = functools.partial(_note_order, self._twice)
             self.reason = tracer.reason
         except Untraceable as error:
             self.reason = str(error), None
@@ -249,13 +254,12 @@ class Variant:
     def compile(self) -> None:
         """Make `replay` run the step, now that a second call has matched."""
         gradients = self.gradients
-        if gradients and gradients.live and not self._is_pure:
-            if local.state.graph_passes != self._graph_passes:
-                self.stay_eager("it writes to tensors, and is differentiated twice", None)
-                return
+        if self._twice:
+            self.stay_eager(_TWICE, self._twice[0])
+            return
         escaped = self.results.escaped
         with _collector_paused():
-            kept = gradients.plan({*self._pointers, *escaped}, padded) if gradients else set()
+            kept = gradients.plan({*self._pointers, *escaped}) if gradients else set()
             events = fused(self._events, self._buffers, {*escaped, *kept})
             blocks = gradients.blocks.values() if gradients else ()
             storages = escaped | {block: f"k{n}" for n, block in enumerate(blocks)}
@@ -289,7 +293,7 @@ class Variant:
             )
         words = [f"p{name}" for name in self._pointers.values()]
         words += [f"{name}.address" for name in storages.values()]
-        reruns = self.gradients is not None and bool(self.gradients.live)
+        reruns = self.gradients is not None and bool(self.gradients.levels)
         if reruns:
             lines.append(
                 f"streams = {constant(random_states)}()" if self._lates else "streams = {}"
@@ -297,9 +301,8 @@ class Variant:
         if self._lates:
             lines.append(f"given = ({', '.join(self._late_arguments)},)")
             lines.append(f"numbers = {constant(self._numbers)}(given)")
-            lines.append(
-                f"if numbers is None: return {constant(Declined(DIFFERS, 'a setting of its optimizer'))}"
-            )
+            other = constant(Declined(DIFFERS, "a setting of its optimizer"))
+            lines.append(f"if numbers is None: return {other}")
             words.append("*numbers")
         lines.append(f"failure = {constant(program.run)}([{', '.join(words)}])")
         undo = f"{constant(self._take_back)}(given); " * bool(self._lates)
@@ -321,9 +324,10 @@ class Variant:
         gradients, constant = self.gradients, self._constant
         if gradients is None:
             return []
-        if not gradients.live:
-            spent = constant(gradients.spent)
-            return [f"edges = {''.join(f'{spent}({k}), ' for k in range(len(gradients.errors)))}"]
+        record = constant(gradients.record)
+        edges = "".join(f"{each}, " for each in gradients.inputs.values())
+        if not gradients.levels:
+            return [f"edges = {record}(({edges}), None, None)"]
         places = {x: f"(s{name}, p{name})" for x, name in self._pointers.items()}
         watched = [x for x in places if x in read and self._is_pure]
         sources = ", ".join(places[each] for each in watched)
@@ -331,9 +335,8 @@ class Variant:
         places |= {x: f"(None, numbers[{k}])" for k, x in enumerate(numbers)}
         layouts = constant([whole_layout(each) for each in watched])
         rerun = f"{constant(self._rerun)}(args, kwargs, streams, {layouts}, [{sources}])"
-        edges = "".join(f"{each}, " for each in gradients.inputs)
         taken = ", ".join(places[each] for each in gradients.taken)
-        return [f"edges = {constant(gradients.record)}(({edges}), [{taken}], {rerun})"]
+        return [f"edges = {record}(({edges}), [{taken}], {rerun})"]
 
     def _numbers(self, given: tuple[Any, ...]) -> list[Any] | None:
         """Call again what was called `afresh`, unless that now gives something else."""
@@ -367,7 +370,7 @@ class Variant:
             enabled, state.grad_enabled = state.grad_enabled, self._settings["state.grad_enabled"]
             now = random_states()
             try:
-                self.stay_eager("it is differentiated in a way that has no compiled form", site)
+                self.stay_eager(_TWICE, site)
                 if not self._is_pure or self._matches(args, kwargs, state).kind != MATCHES:
                     return None
                 for generator, position in streams.items():
@@ -381,13 +384,4 @@ class Variant:
                 for generator in streams:
                     generator._restart(*now[generator])
 
-        return Rerun(again, watched, _refusal)
-
-
-def _refusal() -> Exception:
-    fix = "put the backward inside the compiled function too, or call the function without jit."
-    return AutogradError(
-        "This backward has no compiled form, and the compiled function cannot be run again for it, "
-        f"because it writes to tensors or its inputs have since changed.\nFix: {fix}",
-        fix=fix,
-    )
+        return Rerun(again, watched)

@@ -1,0 +1,214 @@
+"""Run the middle of a random program under `jit`, and hold all that it does against eager mode.
+
+`python -m tests.programs.compiled --help` describes the long run.
+"""
+
+import argparse
+import contextlib
+import ctypes
+import functools
+import random
+import re
+import sys
+import warnings
+from collections import Counter
+from unittest import mock
+
+import numpy as np
+
+import nbgrad
+from nbgrad._backend.cpu import binding
+from nbgrad._backend.launch import read
+from nbgrad._jit import program
+
+from .generate import check_seed
+from .program import listing, namespace
+
+ROUNDS = 4
+_SOURCES = ("tensor", "parameter", "array")
+
+
+@functools.cache
+def _callback(source):
+    from loops.uncompiled import interpreted
+
+    return ctypes.CFUNCTYPE(None, ctypes.c_int64)(
+        interpreted(re.sub(r"(?m)^ *(interleave|independent)\(.*", "", source))
+    )
+
+
+@contextlib.contextmanager
+def uncompiled():
+    """Run the source of fused kernels as plain Python, which spares the time to compile it."""
+    real, kernel_for = binding.address_of, program.kernel_for
+
+    def address_of(source):
+        if "def kernel(frame)" not in source:
+            return real(source)
+        return ctypes.cast(_callback(source), ctypes.c_void_p).value
+
+    def patched(*args):
+        with mock.patch.object(binding, "address_of", address_of):
+            return kernel_for(*args)
+
+    with mock.patch.object(program, "kernel_for", patched):
+        yield
+
+
+def _varied(step, round_):
+    """Other values in each round, and in the last one other indices and masks too."""
+    if step.op not in _SOURCES:
+        return step
+    values = np.array(step.args[0])
+    if values.dtype.kind == "f":
+        values = (values * (1 + round_ / 8) + round_ / 16).round(3)
+    elif round_ == ROUNDS - 1:
+        values = np.roll(values, 1)
+    return step._replace(args=(values.tolist(),))
+
+
+def _described(error):
+    places = [getattr(error, field, None) for field in ("saved", "written", "freed")]
+    return type(error).__name__, *(
+        each and (each.op, each.filename, each.lineno) for each in places
+    )
+
+
+def _function(steps, given, hidden, catches):
+    """The steps as a function of the variables so far, which returns those that are left."""
+    lines = [f"def middle({', '.join(given)}):", "  errors = []"]
+    for step in steps:
+        if catches:
+            lines += ["  try:", f"    {step}", "  except RuntimeError as error:"]
+            lines.append("    errors.append(type(error).__name__)")
+        else:
+            lines.append(f"  {step}")
+    lines.append(
+        f"  return {{k: v for k, v in locals().items() if k not in {[*map(str, hidden)]}}}"
+    )
+    scope = namespace() | {"__name__": "program"}
+    exec(compile("\n".join(lines), "<middle>", "exec"), scope)
+    return scope["middle"]
+
+
+def _seen(value):
+    if isinstance(value, tuple | list):
+        return [_seen(each) for each in value]
+    if not isinstance(value, nbgrad.Tensor):
+        return value.copy() if isinstance(value, np.ndarray) else value
+    try:
+        flags = value.requires_grad, value.is_leaf
+    except RuntimeError:
+        flags = None
+    return [np.array(read(value)), value.stride(), flags, _seen(value.grad)]
+
+
+def _agree(a, b):
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+        return a.shape == b.shape and np.allclose(a, b, 1e-9, 1e-12, equal_nan=True)
+    if isinstance(a, tuple | list) and isinstance(b, tuple | list):
+        return len(a) == len(b) and all(map(_agree, a, b))
+    return type(a) is type(b) and a == b
+
+
+def _play(before, make_middle, after):
+    """What can be seen after each part of the program."""
+    variables, log = namespace(), []
+    standard = set(variables) | {"__builtins__"}
+
+    def attempt(label, action):
+        try:
+            action()
+        except Exception as error:
+            log.append((label, _described(error)))
+        names = sorted(variables.keys() - standard)
+        log.append((label, [(name, _seen(variables[name])) for name in names]))
+
+    def run(steps, first):
+        for number, step in enumerate(steps, first):
+            code = compile(str(step), f"<step {number}>", "exec")
+            attempt(number, functools.partial(exec, code, variables))
+
+    def middle():
+        given = {name: variables[name] for name in sorted(variables.keys() - standard)}
+        left = make_middle(tuple(given))(**given)
+        for name in given:
+            del variables[name]
+        variables.update(left)
+
+    run(before, 0)
+    attempt("middle", middle)
+    run(after, 100)
+    return log
+
+
+def check_compiled(seed):
+    """Raise unless each round of a program goes the same way under `jit`. Counts what happened."""
+    steps, chance, counts = check_seed(seed).steps, random.Random(seed), Counter()
+    arrays = {step.out for step in steps if step.op == "array"}
+
+    def is_source(step):
+        return step.op in _SOURCES or (step.op == "from_numpy" and step.args[0] in arrays)
+
+    if chance.random() < 0.7:  # values that the function is given can change from round to round
+        steps = sorted(steps, key=lambda step: not is_source(step))
+    made = next((k for k, step in enumerate(steps) if not is_source(step)), len(steps))
+    start = chance.choice([made, made, chance.randint(made, len(steps))])
+    stop = chance.choice([len(steps), chance.randint(start, len(steps))])
+    catches = chance.random() < 0.3
+    # Most results are used by later steps alone, so that the function has few outputs.
+    needed = {name for step in steps[stop:] for name in re.findall(r"v\d+", str(step))}
+    hidden = [
+        x.out for x in steps[start:stop] if x.out and x.out not in needed and chance.random() < 0.8
+    ]
+    plain = functools.cache(lambda given: _function(steps[start:stop], given, hidden, catches))
+    jitted, made_jitted = functools.cache(lambda given: keep(nbgrad.jit(plain(given)))), []
+
+    def keep(function):
+        made_jitted.append(function)
+        return function
+
+    for round_ in range(ROUNDS):
+        before = [_varied(step, round_) for step in steps[:start]]
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "nbgrad.jit")
+            expected, found = (_play(before, each, steps[stop:]) for each in (plain, jitted))
+        for a, b in zip(expected, found, strict=False):
+            if not _agree(a, b):
+                if b[1][0] == "AutogradError":  # the refusal of a backward with no compiled form
+                    counts["refusals"] += 1
+                    break
+                if isinstance(a[1], list) and isinstance(b[1], list):
+                    a, b = next(
+                        (p for p in zip(a[1], b[1], strict=False) if not _agree(*p)), (a, b)
+                    )
+                raise AssertionError(
+                    f"seed {seed}, round {round_}, steps {start} to {stop}:\n{listing(steps)}\n"
+                    f"eager: {a}\njit: {b}"
+                )
+    for variant in (x for each in made_jitted for x in each._dispatcher.variants):
+        counts["compiled" if variant.program else str(variant.reason and variant.reason[0])] += 1
+    return counts
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m tests.programs.compiled", description=__doc__)
+    parser.add_argument("--count", type=int, default=1000, help="how many programs")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--really", action="store_true", help="compile the fused kernels")
+    options, counts = parser.parse_args(), Counter(failures=0)
+    sys.path.insert(0, "tests")
+    with contextlib.nullcontext() if options.really else uncompiled():
+        for seed in range(options.seed, options.seed + options.count):
+            try:
+                counts += check_compiled(seed)
+            except AssertionError as error:
+                counts["failures"] += 1
+                print(error if counts["failures"] <= 4 else f"seed {seed}", flush=True)
+    for name, count in counts.most_common():
+        print(f"{count:8,}  {name}")
+    return bool(counts["failures"])
+
+
+if __name__ == "__main__":
+    sys.exit(main())
