@@ -468,7 +468,7 @@ def smooth(u):
 
 
 def _nested(x):
-    (slope,) = torch.autograd.grad(x.sin().prod(), x, create_graph=True)
+    (slope,) = torch.autograd.grad(x.sin().mean().exp(), x, create_graph=True)
     return slope
 
 
@@ -477,8 +477,8 @@ def _through_writes(x):
     u[0] = x.flatten()[:6]
     for t in range(3):
         u[t + 1, 1:] = u[t, :-1].sin() + u[t, 1:]
-    u[torch.tensor([1, 1, 3]), torch.tensor([0, 0, 2])] = x[0, :3]
-    return u.T.masked_fill_(u.T > 1, 0)
+    u[torch.tensor([3, 3, 3]), torch.tensor([0, 0, 2])] = x[0, :3]
+    return u.clone().T.masked_fill_(u.T > 1, 0)
 
 
 PIECES = {

@@ -88,7 +88,11 @@ class JittedModule:
 def _jitted_module(module: Any, strict: bool) -> Any:
     kind = type(module)
     members = {"__slots__": ("_jitted",), "__module__": kind.__module__}
-    twin: Any = object.__new__(type(kind)(kind.__name__, (JittedModule, kind), members))
+    twin: Any = object.__new__(
+        types.new_class(
+            kind.__name__, (JittedModule, kind), None, lambda body: body.update(members)
+        )
+    )
     object.__setattr__(twin, "__dict__", vars(module))
     object.__setattr__(twin, "_jitted", Jitted(module, strict))
     return twin

@@ -103,6 +103,7 @@ class Surroundings:
         self.scheduled: set[str] = set()  # variables that only a scheduler leads to
         self.problem: str | None = None
         self._alive: list[Any] = []
+        self._entries: set[tuple[int, str]] = set()  # of namespaces, by their id
         self._array_bytes = 0
         self._owner: object = None
         self._waiting: collections.deque[tuple[Any, str, str, object]] = collections.deque()
@@ -341,8 +342,8 @@ class Surroundings:
                 self._entry(scope, where, each, each)
 
     def _entry(self, table: Any, where: str, key: str, path: str) -> None:
-        if (id(table), key) not in self.variables:
-            self.variables[id(table), key] = ""  # type: ignore[index]
+        if (id(table), key) not in self._entries:
+            self._entries.add((id(table), key))
             name, read = self.constant(key), functools.partial(table.get, key, MISSING)
             assignment = f"{where}[{name}] = {{}}" if type(table) is dict else None
             source = f"{where}[{name}]" if key in table else f"{where}.get({name}, MISSING)"
@@ -364,10 +365,9 @@ class Surroundings:
             return named or key in inherited or key.startswith("__")
 
         for each in value.__mro__:
-            if not is_library(each.__module__) and (id(each), "") not in self.variables:
-                self.variables[id(each), ""] = ""  # type: ignore[index]
-                self._tables.append((vars(each), each.__name__, set(), matters))
-                table = vars(each)
+            if not is_library(each.__module__) and (id(each), "") not in self._entries:
+                self._entries.add((id(each), ""))
+                self._tables.append((table := vars(each), each.__name__, set(), matters))
                 self._test("", f"len({self.constant(table)}) != {len(table)}", each.__name__)
 
     def _named_entries(

@@ -41,7 +41,7 @@ def _layout(port: Port, op: Pass, shape: Shape) -> Any:
     if port.role is NUMBER:
         return None
     unit = 1 if port.role is COUNT else port.value.dtype.itemsize
-    dims, strides, length, step = iter(port.form), [], 1, 0
+    dims, strides, length, step = iter(port.form), list[int](), 1, 0
     for size in reversed(shape):
         if length == 1:
             length, step = next(dims)

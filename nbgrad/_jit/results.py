@@ -137,7 +137,8 @@ class Results:
         return name
 
     def _source(self, value: Any) -> str:
-        constant, kind = self._found.constant, type(value)
+        constant = self._found.constant
+        kind: Any = type(value)
         if name := self._found.variables.get(id(value)) or self._names.get(id(value)):
             return name
         if isinstance(value, Tensor):
@@ -199,7 +200,7 @@ class Results:
         history = "None" if edge is None or edge.is_leaf else self._output(edge, tensor._layout)
         name = self._define(tensor, f"tensor_at({self._elements(tensor)}, {history})")
         if edge is not None and edge.is_leaf:
-            if edge is not tensor._leaf:
+            if not same(edge, tensor._leaf):
                 raise Untraceable("it returns or keeps a value that was saved for backward")
             self.unshared.append(edge)
             self.lines.append(f"{name}.requires_grad_()")

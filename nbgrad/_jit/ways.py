@@ -112,7 +112,7 @@ class Way:
 
     def reads(self) -> dict[Buffer, None]:
         """What it takes from forward, which it must leave as it is."""
-        taken = {}
+        taken: dict[Buffer, None] = {}
         for op, inputs, outputs, _ in self.events:
             touched = [b.born for b, _ in inputs if b.born > 0] + [b.born for b, _ in outputs]
             if any(born != self._stage for born in touched):

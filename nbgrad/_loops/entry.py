@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from .._backend import launch
+from .._backend.tracing import unseen
 from .._check.aliases import Loan
 from .._check.messages import refused
 from .._core import dtypes
@@ -79,7 +80,7 @@ class Arguments:
 
 def _memory_of(value: Any) -> np.ndarray:
     """Only to see where the elements lie."""
-    return np.asarray(Loan(value)) if isinstance(value, Tensor) else value  # type: ignore[no-any-return]
+    return np.asarray(unseen(Loan, value)) if isinstance(value, Tensor) else value  # type: ignore[no-any-return]
 
 
 def _packed(value: Any) -> Any:

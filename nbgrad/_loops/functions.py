@@ -60,7 +60,15 @@ class Call(NamedTuple):
         self, inputs: Tensors, wanted: tuple[int, ...], grads: Tensors, job: Job | None
     ) -> list[Tensor]:
         """Go backwards, from a job if there is one that has not yet done so."""
-        return (job if job and job.inputs else self.start(inputs, wanted)[0]).backward(grads)
+        if not (job and job.inputs and _has_its_tape()):
+            job = self.start(inputs, wanted)[0]
+        return job.backward(grads)
+
+
+def _has_its_tape() -> bool:
+    """A backward that is compiled apart from its forward must make the tape again."""
+    tracer = local.state.tracer
+    return not (tracer and tracer.stage)
 
 
 def _present(values: Tensors) -> tuple[int, ...]:
@@ -150,7 +158,7 @@ class _Node(Node):
 
     def backward(self, run: Any, grad: Tensor, owned: bool, edges: Edges) -> None:
         job, self.job, wanted = self.job, None, _present(self.edges)
-        if job and run.plain:
+        if job and run.plain and _has_its_tape():
             found = job.backward([grad])
         else:
             inputs = [self.unpack(position, run) for position in range(len(edges))]

@@ -114,7 +114,7 @@ class FusedOptimizer(Optimizer):
             state = self.state[param] if self._counts_steps else self.state.get(param, NO_STATE)
             kernel, names, *numbers = afresh(kind._advance, kind._retreat, self, group, state)
             try:
-                held = [state.get(name) for name in names]
+                held: list[Any] = [state.get(name) for name in names]
                 if is_new := any(each is None for each in held):
                     layout = param._layout.compact()
                     held = [

@@ -97,6 +97,7 @@ NAMES = {
     "reinterpret": lambda value, element: np.asarray(value).view(element)[()],
     "truncate": np.int64,
     "add_in_any_order": operator.add,
+    "multiply_in_any_order": operator.mul,
     "register_jitable": lambda **options: lambda function: function,
 }
 

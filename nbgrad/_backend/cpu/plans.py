@@ -78,11 +78,11 @@ def plan_loop(
     description: object = None,
 ) -> Fused:
     """A launch that takes the inputs, the outputs that are not inputs, and then the totals."""
-    operands, targets = list(inputs), []
+    operands, targets = list(inputs), list[int]()
     if outputs:
         operands, targets, _ = operands_of(inputs, outputs, CPU)
     first = len(operands)
-    layouts = [each.layout for each in (*operands, *totals)]
+    layouts = [each.layout for each in operands] + [each.layout for each in totals]
     loop = make_loop(shape, [steps_of(layout, shape) for layout in layouts], order)
     classes = [
         _classify(each, loop, k, t.READ * (k < len(inputs)) | t.WRITE * (k in targets))
@@ -99,7 +99,7 @@ def plan_loop(
             for k, each in enumerate(totals, first)
         ),
     )
-    cost = source.cost_of([each.value for each in (*outputs, *totals)])
+    cost = source.cost_of([each.value for each in outputs] + [each.value for each in totals])
     split, parts = _sharing(loop, loop.steps[first:], cost)
     rooms, clears, merges = [], [], []
     for each, steps in zip(totals, loop.steps[first:], strict=True):
@@ -111,7 +111,7 @@ def plan_loop(
         clears.append(plan_map([], [Output(each.start, whole)]))
         merges.append(_plan_merge(each, size, copies) if copies > 1 else None)
     sharing = (None, t.PER_THREAD) if parts == t.SERIAL else (split, parts)
-    launch = bind(text, loop, passings, cost, *sharing, description)
+    launch = bind(text, loop, passings, cost, sharing[0], sharing[1], description)
     return Fused(launch, text, rooms, clears, merges)
 
 

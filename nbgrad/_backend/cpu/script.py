@@ -80,7 +80,7 @@ class Script:
         words = array.array("q", [header[field] for field in sorted(header)])
         address = compiled_function("replay", "replay", 3, "int64")
         self._replay: Any = builtin_from(address, words.tobytes())
-        self._pack, self._target = struct.Struct(self._kinds).pack_into, memoryview(self._given)
+        self._pack, self._target = struct.Struct(self._kinds).pack_into, self._given.data
         del self._offsets, self._bases
 
     def run(self, bases: Sequence[Any]) -> int:

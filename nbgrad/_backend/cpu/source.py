@@ -182,8 +182,9 @@ def loop_source(
     A total has a value, an operand, a reducer, a start, and whether a row has just one total.
     An operand that is read and written has one pointer, or LLVM's overlap test would fail.
     """
-    kernel = _Kernel(inputs, [value for value, *_ in (*stores, *totals)])
-    for value, k, *_ in (*stores, *totals):
+    written = [*stores, *(each[:2] for each in totals)]
+    kernel = _Kernel(inputs, [value for value, _ in written])
+    for value, k in written:
         if k >= len(inputs):
             kernel.per_row.append(f"p{k} = {_pointer(k, value)}")
     uses, before, after = [f"p{k}[i] = {_stored(value)}" for value, k in stores], [], []

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..._backend.cpu.threads import get_num_threads
 from ..._backend.launch import call, identity, run_routine
+from ..._backend.tracing import lasting
 from ..._core.devices import CPU
 from ..._core.layout import Layout, contiguous, strided
 from ..._core.state import plans, remember
@@ -87,6 +88,7 @@ def _roots(n: int, dtype: Any) -> Array:
     values = np.exp(-2j * np.pi * np.arange(n) / n).view(np.float64)
     values = np.where(abs(values) < 1e-15, 0, values).astype(dtype.numpy)
     storage = storage_on(values, values.ctypes.data, values.nbytes)
+    lasting(storage, CPU)
     return array_at(storage, contiguous((1, 1, 2 * n), dtype, CPU), storage.address)
 
 
