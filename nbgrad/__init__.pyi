@@ -285,6 +285,17 @@ def column_stack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Ten
     """Join tensors along their second dimension. A vector is a column."""
 def combinations(input: Tensor, r: _int = 2, with_replacement: _bool = False) -> Tensor:
     """Return a row for each way to choose `r` elements of a vector."""
+def compile(model: Any = None, *, fullgraph: _bool = False, disable: _bool = False, **options: Any) -> Any:
+    """Compile a function or a module, with any backward and optimizer step that it holds.
+
+    A call gives what the eager one would. What cannot be compiled runs eagerly with one warning,
+    or raises with `fullgraph`. `explain()` on the result says what happened: see docs/jit.md.
+    PyTorch's `backend`, `dynamic`, `mode` and `options` are accepted, and have no effect.
+
+    >>> step = nbgrad.jit(lambda x: (x * x).sum())
+    >>> [step(nbgrad.ones(3) * k).item() for k in range(3)]
+    [0.0, 3.0, 12.0]
+    """
 def complex(real: Tensor | Number, imag: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """A complex tensor from its real and imaginary parts."""
 complex128: _dtype
@@ -672,6 +683,17 @@ def isreal(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Whether each element has no imaginary part."""
 def istft(input: Tensor, n_fft: _int, hop_length: _int | None = None, win_length: _int | None = None, window: Tensor | None = None, center: _bool = True, normalized: _bool = False, onesided: _bool | None = None, length: _int | None = None, return_complex: _bool = False) -> Tensor:
     """Return the signal whose `stft` is nearest to `input`, cut or padded to `length`."""
+def jit(model: Any = None, *, fullgraph: _bool = False, disable: _bool = False, **options: Any) -> Any:
+    """Compile a function or a module, with any backward and optimizer step that it holds.
+
+    A call gives what the eager one would. What cannot be compiled runs eagerly with one warning,
+    or raises with `fullgraph`. `explain()` on the result says what happened: see docs/jit.md.
+    PyTorch's `backend`, `dynamic`, `mode` and `options` are accepted, and have no effect.
+
+    >>> step = nbgrad.jit(lambda x: (x * x).sum())
+    >>> [step(nbgrad.ones(3) * k).item() for k in range(3)]
+    [0.0, 3.0, 12.0]
+    """
 def kaiser_window(window_length: _int, periodic: _bool = True, beta: _float = 12.0, **options: Any) -> Tensor:
     """Return a Kaiser window, which a larger `beta` narrows. See `hann_window`."""
 def kernel(function: Any = None, /, *, checkpoint: _bool = False, check_bounds: _bool = True) -> Any:
