@@ -62,7 +62,7 @@ import sys, nbgrad, pytest
 model, x = nbgrad.nn.Linear(2, 2), nbgrad.ones(2)
 model(x).sum().backward()
 loaded = [name for name in sys.modules if "cuda" in name.split(".") or "nvmath" in name]
-assert loaded == ["nbgrad.cuda"], loaded
+assert not loaded, loaded
 
 assert not nbgrad.cuda.is_available() and nbgrad.cuda.device_count() == 0
 for call in (x.cuda, model.cuda, nbgrad.cuda.synchronize, lambda: nbgrad.ones(1, device="cuda")):
