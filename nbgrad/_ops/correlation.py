@@ -98,9 +98,8 @@ class Packing:
     def __init__(
         self, weight: Layout, groups: int, transposed: bool, block: int, taps: Sequence[Any]
     ) -> None:
-        order = slice(1, None, -1) if transposed else slice(2)
-        channels, inputs = (weight.shape[0] // groups, weight.shape[1])[order]
-        outer, inner = weight.strides[order]
+        sides = (weight.shape[0] // groups, weight.strides[0]), (weight.shape[1], weight.strides[1])
+        (channels, outer), (inputs, inner) = sides[::-1] if transposed else sides
         self.taps = table(grid([range(inputs), *taps], [inner, *weight.strides[2:]]))
         terms, blocks = self.taps._layout.numel, shares(channels, block)
         self.layout = flat(groups * blocks * terms * block, weight)

@@ -160,8 +160,9 @@ def scratch(typing: Any, like: Any, count: Any) -> Any:
     return like(like, count), emit
 
 
-def _place(builder: Any, pointer: Any, index: Any, kind: Any) -> Any:
-    return builder.bitcast(builder.gep(pointer, [index]), kind.as_pointer())
+def _place(builder: Any, args: Any, kind: Any) -> Any:
+    """A pointer to `kind`, from arguments that begin with a pointer and an index."""
+    return builder.bitcast(builder.gep(args[0], [args[1]]), kind.as_pointer())
 
 
 @intrinsic
@@ -169,7 +170,7 @@ def prefetch(typing: Any, pointer: Any, index: Any) -> Any:
     """Begin to bring `pointer[index]` into the cache. It need not exist."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        operands = [_place(builder, *args, ir.IntType(8)), _INT(0), _INT(2), _INT(1)]
+        operands = [_place(builder, args, ir.IntType(8)), _INT(0), _INT(2), _INT(1)]
         kind = ir.FunctionType(ir.VoidType(), [each.type for each in operands])
         builder.call(
             cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), operands
@@ -183,7 +184,7 @@ def _loader(registers: int) -> Any:
         result = _vector_at(pointer, registers)
 
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return builder.load(_place(builder, *args, result.llvm), align=1)
+            return builder.load(_place(builder, args, result.llvm), align=1)
 
         return result(pointer, types.int64), emit
 
@@ -207,7 +208,7 @@ def store(typing: Any, pointer: Any, index: Any, value: Any) -> Any:
     """Write a vector, beginning at `pointer[index]`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        builder.store(args[2], _place(builder, *args[:2], value.llvm), align=1)
+        builder.store(args[2], _place(builder, args, value.llvm), align=1)
 
     return types.void(pointer, types.int64, value), emit
 
@@ -272,7 +273,7 @@ def load_until(typing: Any, pointer: Any, index: Any, end: Any, fill: Any) -> An
     kind = _vector_at(pointer)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        place = _place(builder, *args[:2], kind.llvm)
+        place = _place(builder, args, kind.llvm)
         result = cgutils.alloca_once(builder, kind.llvm)
         branches, mask = _branches(builder, kind, *args[1:3])
         with branches as (whole, part):
@@ -291,7 +292,7 @@ def store_until(typing: Any, pointer: Any, index: Any, end: Any, value: Any) -> 
     """`store`, leaving the elements from `pointer[end]` on as they are."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        place = _place(builder, *args[:2], value.llvm)
+        place = _place(builder, args, value.llvm)
         branches, mask = _branches(builder, value, *args[1:3])
         with branches as (whole, part):
             with whole:
@@ -331,7 +332,7 @@ def transpose(typing: Any, to: Any, to_step: Any, source: Any, step: Any) -> Any
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         def part(row: int, column: int) -> Any:
             index = builder.add(builder.mul(args[3], _WORD(row)), _WORD(column))
-            return builder.load(_place(builder, args[2], index, narrow), align=1)
+            return builder.load(_place(builder, (args[2], index), narrow), align=1)
 
         # Loads exchange the quarters, so that shuffles stay within 16 bytes, where they are quick.
         for column in (0, half):
@@ -346,7 +347,7 @@ def transpose(typing: Any, to: Any, to_step: Any, source: Any, step: Any) -> Any
                     for start in (0, half // 2)
                 ]
             for k, row in enumerate(rows, column):
-                place = _place(builder, args[0], builder.mul(args[1], _WORD(k)), kind)
+                place = _place(builder, (args[0], builder.mul(args[1], _WORD(k))), kind)
                 builder.store(row, place, align=1)
 
     return types.void(to, types.int64, source, types.int64), emit
