@@ -58,7 +58,7 @@ def with_checkpoints(program: Program) -> Program:
         result: Block = []
         for each in block:
             if isinstance(each, Loop) and (each.parallel or each.lanes):
-                result.append(each)
+                result.append(replace(each, taped=False))
             elif isinstance(each, Loop) and _steps_in_time(each, memory):
                 result.append(_cut(each))
             else:

@@ -13,9 +13,10 @@ from .analysis import Memory, lengths_in
 from .dependence import POLYNOMIALS, Lockstep, lockstep
 from .integers import polynomial
 from .ir import Block, Loop, Program
+from .sparse import filters_of
 
 MIN_SAVING = 50_000  # cycles, below which the longer compilation does not pay
-MIN_SHARED = 400_000  # cycles, from which threads pay although backward runs each trip again
+MIN_SHARED = 300_000  # cycles, from which threads pay
 MIN_GAIN = 1.5
 _TRIPS = 8  # of a loop whose count depends on data
 _OPERATORS: dict[Any, Any] = {
@@ -115,6 +116,8 @@ class Planner:
             16 if loop.parallel else 1
         ):  # threads need trips
             return cost, chosen
+        if runs > 1 and filters_of(loop.body, [(x.following, x.inside) for x in loop.carries]):
+            return cost, chosen  # backward can skip most of its trips
         plan = self.plan_for(loop)
         if plan is None:
             return cost, chosen

@@ -29,7 +29,7 @@ from .tangent import with_tangents
 MAX_PLANES = 8  # three tangents deep, which is enough for fourth derivatives
 _SWEEP = ctypes.CFUNCTYPE(None, ctypes.c_int64)
 _SERVICE = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 5)
-_spare = np.zeros(2 + f.SPARE_BLOCKS, np.int64)
+_spare = np.zeros(2 + f.SPARE_BLOCKS + f.SMALL_TAPES, np.int64)
 _plan = np.zeros(table.HEADER, np.int64)  # by which the pool of threads runs any parallel loop
 _blank_block = np.zeros(f.PLANES + 2 * MAX_PLANES, np.int64)
 

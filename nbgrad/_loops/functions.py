@@ -72,7 +72,7 @@ def _has_its_tape() -> bool:
 
 
 def _present(values: Tensors) -> tuple[int, ...]:
-    return tuple(k for k, each in enumerate(values) if each is not None and each is not False)
+    return tuple([k for k, each in enumerate(values) if each is not None and each is not False])
 
 
 def _placed(values: Tensors, positions: Sequence[int], count: int) -> list[Any]:

@@ -259,6 +259,7 @@ class Loop(Statement):
     trips: how often it ran, if there is a `goes_on`.
     replayed: whether backward runs it again, in place of a tape.
     parallel: whether threads share its trips. Each has its own sums, and `private` planes.
+    taped: whether those threads keep tapes, rather than run each trip again in backward.
     lanes: whether its trips are the lanes of a vector, which run each statement together.
     """
 
@@ -273,6 +274,7 @@ class Loop(Statement):
     parallel: bool = False
     private: tuple[Place, ...] = ()
     lanes: bool = False
+    taped: bool = False
 
     def reads(self) -> list[Expr]:
         ends = [each for each in (self.count, self.goes_on) if each is not None]

@@ -20,7 +20,8 @@ _TOKEN = contiguous((), dtypes.bool, CPU)
 
 def packed_layout(tensor: Tensor) -> Layout:
     """The layout in which a program takes a tensor."""
-    return contiguous(tensor._layout.shape, tensor._layout.dtype, CPU)
+    layout = tensor._layout
+    return layout if layout.contiguous else contiguous(layout.shape, layout.dtype, CPU)
 
 
 def packed_copy(tensor: Tensor) -> Tensor:

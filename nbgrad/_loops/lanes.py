@@ -93,6 +93,7 @@ def _split(
     changes = {x: ir.fresh(x.dtype, ir.stem_of(x)) for x in ir.assigned_in([together])}
     count, done = ir.fresh(INT, "n"), ir.fresh(INT, "n")
     first = Loop(number, count, [together], sums, parallel=threads or loop.parallel)
+    first.taped = threads and not loop.parallel
     # The last trip runs alone if it must leave its values in an array that lanes have copies of.
     trips = minus(loop.count, int(bool(plan.private)))
     safe = functools.reduce(operator.and_, plan.guards, trips > 0)

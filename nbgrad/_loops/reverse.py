@@ -255,16 +255,22 @@ class _Reversal:
         carries = [(x, ir.fresh(REAL, "g")) for x in each.carries if x.inside in self.active]
         ends = [(x.following, adjoint) for x, adjoint in carries]
         body, back = self.block(each.body, ends, each.locals()[1:])
-        if each.parallel and back:
+        if each.parallel and back and not each.taped:
             shared = {cell for cell in self.stores[each] if cell[0] not in own_roots(each)}
             last = list(ir.statements([each]))[-1]
             if not any(self._is_undone(cell, last) for cell in shared):
                 self.in_parallel(scope, each, body, back, carries)
                 return [each]
-        if each.lanes and back:
-            # Each lane starts from the adjoint of a sum, and has its own part of every other.
+        if (each.lanes or each.taped) and back:
+            # Each lane or thread starts from the adjoint of a sum, and has its part of the others.
             scope.backward += [ir.Let(g, self.adjoints.get(x.result, NOTHING)) for x, g in carries]
-            scope.backward.append(replace(each, body=back, carries=self.totals(each, back)))
+            reversed_loop = replace(
+                each, body=back, carries=self.totals(each, back), backwards=True
+            )
+            if each.taped:
+                self.need(*each.reads()[:1])
+                reversed_loop.private = self.private(each)
+            scope.backward.append(reversed_loop)
             for carry, adjoint in carries:
                 self.spread(scope, carry.first, adjoint)
             return [replace(each, body=body)]
@@ -300,6 +306,16 @@ class _Reversal:
         adjoints = [self.adjoints.get(each) for each in ir.free_symbols(loop)]
         return [ir.Carry(x, x, x, x) for x in adjoints if x is not None and x in assigned]
 
+    def private(self, loop: ir.Loop) -> tuple[ir.Place, ...]:
+        """The planes of adjoints from outside a loop that its reverse adds to."""
+        roots, free, found = self.memory.roots, ir.free_symbols(loop), {}
+        for each in ir.statements(loop.body):
+            if isinstance(each, ir.Load) and each.target in self.adjoints:
+                for handle in (x for x in free if roots.get(x, set()) & roots[each.place.handle]):
+                    place = self.shadow(ir.Place(handle, each.place.plane, ZERO, each.place.dtype))
+                    found[id(handle), place.plane] = place
+        return tuple(found.values())
+
     def in_parallel(
         self, scope: _Scope, loop: ir.Loop, body: Block, back: Block, carries: list[Any]
     ) -> None:
@@ -312,16 +328,11 @@ class _Reversal:
 
         self.need(*free)
         self._reload(self.memory.touched(loop.body, ir.Load), loop)
-        private = {}
-        for each in ir.statements(loop.body):
-            if isinstance(each, ir.Load) and each.target in self.adjoints:
-                for handle in (x for x in free if roots.get(x, set()) & roots[each.place.handle]):
-                    place = self.shadow(ir.Place(handle, each.place.plane, ZERO, each.place.dtype))
-                    private[id(handle), place.plane] = place
+        private = self.private(loop)
         scope.backward += [ir.Let(g, self.adjoints.get(x.result, NOTHING)) for x, g in carries]
         trip = [*(ir.Let(x.inside, NOTHING) for x in loop.carries), *unwritten(body), *back]
         sums = self.totals(loop, back)
-        scope.backward.append(replace(loop, body=trip, carries=sums, private=(*private.values(),)))
+        scope.backward.append(replace(loop, body=trip, carries=sums, private=private))
         for carry, adjoint in carries:
             self.spread(scope, carry.first, adjoint)
 

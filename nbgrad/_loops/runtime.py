@@ -106,11 +106,16 @@ def _allocate(frame: Any, root: int, size: int, planes: int) -> None:
 
 
 @register_jitable
+def _tape_slot(number: int) -> int:
+    return 1 + f.SPARE_BLOCKS + number if number else 0
+
+
+@register_jitable
 def _grow(frame: Any, words: int) -> None:
-    if not frame[f.TAPE]:
-        shared = pointer(frame[f.SHARED], np.int64)
-        spare = shared[0]
-        if spare and compare_and_swap(shared, 0, spare, 0):
+    shared = pointer(frame[f.SHARED], np.int64)
+    for k in range(1 + f.SMALL_TAPES):
+        spare = shared[_tape_slot(k)]
+        if not frame[f.TAPE] and spare and compare_and_swap(shared, _tape_slot(k), spare, 0):
             frame[f.TAPE], frame[f.CAPACITY] = spare, pointer(spare, np.int64)[0]
     if words > frame[f.CAPACITY]:
         words = max(words, frame[f.CAPACITY] * 3 // 2, 1024)
@@ -163,7 +168,11 @@ def _release(frame: Any) -> None:
     tape, shared = frame[f.TAPE], pointer(frame[f.SHARED], np.int64)
     if tape:
         pointer(tape, np.int64)[0] = frame[f.CAPACITY]
-        if frame[f.CAPACITY] > f.MAX_SPARE_WORDS or not compare_and_swap(shared, 0, 0, tape):
+        for k in range(1 + f.SMALL_TAPES):
+            fits = frame[f.CAPACITY] <= (f.MAX_SMALL_WORDS if k else f.MAX_SPARE_WORDS)
+            if fits and compare_and_swap(shared, _tape_slot(k), 0, tape):
+                break
+        else:
             _libc("free", (tape,))
     frame[f.TAPE] = frame[f.CAPACITY] = 0
 
@@ -204,13 +213,16 @@ def _join(frame: Any, child: Any, words: int) -> None:
                 pointer(to, np.float32)[k] += pointer(own, np.float32)[k]
         child[f.PRIVATE] = copy[f.NEXT]
         _libc("free", (address,))
-    _release(child)
 
 
 def run_part(table: int, team: int, part: int, parts: int) -> None:
-    """What the pool calls. A team is a function and a size, and then frames of that size."""
-    words = pointer(team, np.int64)
-    call(words[0], (team + (1 + part) * words[1],))
+    """What the pool calls."""
+    call(pointer(team, np.int64)[f.FUNCTION], (_member(team, part),))
+
+
+@register_jitable
+def _member(team: int, number: int) -> Any:
+    return team + (1 + number) * pointer(team, np.int64)[f.FRAME_BYTES]
 
 
 @register_jitable
@@ -218,26 +230,47 @@ def _fork(frame: Any, part: int, count: int, large: int) -> None:
     """Share a loop among the threads of the pool."""
     table, given = pointer(frame[f.THREADS], np.int64), frame[f.TAPE] + 8 * frame[f.TOP]
     threads = max(1, min(pointer(table[t.POOL], np.int64)[t.THREADS], count)) if large else 1
+    mode, paused = pointer(given, np.int64)[f.MODE], frame[f.TEAMS]
+    if mode == f.RESUMES:
+        threads = pointer(paused, np.int64)[f.MEMBERS]
     head, tail = f.ROOTS + frame[f.ROOT_COUNT], pointer(given, np.int64)[f.WORDS]
     size = 8 * (head + tail + 16)  # with a gap between cache lines
     team = _libc("calloc", (size, 1 + threads))
     if not team:
         frame[f.FAILURE] = f.OUT_OF_MEMORY
         return
-    pointer(team, np.int64)[0] = pointer(frame[f.PARTS], np.int64)[part]
-    pointer(team, np.int64)[1] = size
+    fields = pointer(team, np.int64)
+    fields[f.FUNCTION], fields[f.FRAME_BYTES] = pointer(frame[f.PARTS], np.int64)[part], size
+    fields[f.MEMBERS], fields[f.EARLIER_TEAM] = threads, paused
     share = (count + threads - 1) // threads
     for k in range(threads):
-        address = team + (1 + k) * size
+        address = _member(team, k)
         child, words = pointer(address, np.int64), pointer(address + 8 * head, np.int64)
+        if mode == f.RESUMES:
+            _libc("memmove", (address, _member(paused, k), 8 * head))
         for word in range(f.SERVICE, f.PRIVATE):
             child[word] = frame[word]
         _libc("memmove", (address + 8 * head, given, 8 * tail))
         words[f.START], words[f.STOP] = k * share, min(count, (k + 1) * share)
         child[f.ANSWER] = address + 8 * head
     call(table[t.SHARE], (frame[f.THREADS], team, threads))
-    for k in range(1, 1 + threads):
-        _join(frame, pointer(team + k * size, np.int64), team + k * size + 8 * head)
+    for k in range(threads):
+        _join(frame, pointer(_member(team, k), np.int64), _member(team, k) + 8 * head)
+    if mode == f.RESUMES:
+        fields[f.EARLIER_TEAM] = pointer(paused, np.int64)[f.EARLIER_TEAM]
+        _libc("free", (paused,))
+    frame[f.TEAMS] = team
+    if mode != f.PAUSES:
+        _disband(frame)
+
+
+@register_jitable
+def _disband(frame: Any) -> None:
+    """Free the latest team."""
+    team = frame[f.TEAMS]
+    for k in range(pointer(team, np.int64)[f.MEMBERS]):
+        _release(pointer(_member(team, k), np.int64))
+    frame[f.TEAMS] = pointer(team, np.int64)[f.EARLIER_TEAM]
     _libc("free", (team,))
 
 
@@ -257,3 +290,5 @@ def service(frame: Any, request: int, a: int, b: int, c: int) -> None:
         _separate(frame, a, b, c)
     else:
         _release(frame)
+        while frame[f.TEAMS]:
+            _disband(frame)

@@ -283,6 +283,9 @@ class Writer:
         first = f.SUMS + len(loop.carries)
         self.reserve(str(first + len(inputs)))
         self.lines.append(f"wholes[top + {f.WORDS}] = {first + len(inputs)}")
+        kinds = {type(each) for each in ir.statements(loop.body) if loop.taped}
+        mode = f.PAUSES if ir.Push in kinds else f.RESUMES if ir.Pop in kinds else f.ONCE
+        self.lines.append(f"wholes[top + {f.MODE}] = {mode}")
         self.lines.append(f"wholes[top + {f.SUM_COUNT}] = {len(loop.carries)}")
         self.lines += [f"reals[top + {word}] = 0.0" for word in range(f.SUMS, first)]
         for word, each in enumerate(inputs, first):
@@ -300,7 +303,7 @@ class Writer:
         start, stop, step = (ir.fresh(ir.INT, stem) for stem in "nnk")
         sums = [each._replace(first=constant(0, ir.REAL)) for each in loop.carries]
         trip = [ir.Let(loop.index, plus(start, step)), *loop.body]
-        body = tuned([ir.Loop(step, minus(stop, start), trip, sums)])
+        body = tuned([ir.Loop(step, minus(stop, start), trip, sums, backwards=loop.backwards)])
         w = type(self)(self.program, body, self.shadowed, self.varying)
         w.lines.append(f"given = frame[{f.ANSWER}]")
         words = [(f.START, start), (f.STOP, stop), *enumerate(inputs, f.SUMS + len(sums))]
