@@ -122,3 +122,23 @@ def test_backward_lists_the_trips_within_a_cutoff_only_if_they_are_few():
             total = nbgrad.kernel(energy)(x, cutoff)
             assert total.grad_fn.job.state.run.frame[frame.TOP] < 7 * len(x)
             assert nbgrad.autograd.grad(total, x)[0].equal(expected)
+
+
+def test_threads_keep_their_tapes_for_backward():
+    arrays, before = (
+        (rng.normal(size=(2500, 3)), rng.normal(size=(40, 3))),
+        nbgrad.get_num_threads(),
+    )
+    nbgrad.set_num_threads(3)
+    try:
+        assert "parallel loop" in nbgrad.kernel(nearness).source(*arrays)
+        points, centres = (nbgrad.tensor(each, requires_grad=True) for each in arrays)
+        total = nbgrad.kernel(nearness)(points, centres)
+        nbgrad.set_num_threads(2)  # backward must still divide the trips as forward did
+        found = nbgrad.autograd.grad(total, (points, centres))
+    finally:
+        nbgrad.set_num_threads(before)
+    distances = ((points[:, None] - centres) ** 2).sum(2).sqrt()
+    expected = nbgrad.autograd.grad((-distances).exp().sum() + distances[-1, 0], (points, centres))
+    for each, wanted in zip(found, expected, strict=True):
+        np.testing.assert_allclose(each, wanted, 1e-9, 1e-12)
