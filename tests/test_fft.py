@@ -129,7 +129,7 @@ SHORT_TIME = [
 ]
 
 
-@pytest.mark.parametrize("options", SHORT_TIME)
+@pytest.mark.parametrize("options", SHORT_TIME if EXHAUSTIVE else SHORT_TIME[1:2])
 def test_short_time_transforms_match_pytorch(options):
     results = []
     for lib in nbgrad, pytest.importorskip("torch"):

@@ -57,7 +57,7 @@ def either_way(request, monkeypatch):
     monkeypatch.setattr(lapack, "SMALL", 10**9 if request.param == "loops" else 0)
 
 
-@pytest.mark.parametrize("kind", "dDfF" if EXHAUSTIVE else "dD")
+@pytest.mark.parametrize("kind", "dDfF" if EXHAUSTIVE else "d")
 @pytest.mark.parametrize("by_columns", [False, True])
 def test_solves_and_their_factors(either_way, kind, by_columns):
     def tensor(values):
@@ -114,7 +114,9 @@ def test_failures_name_the_matrix(either_way):
 SIZES = st.integers(0, 5)
 
 
-@given(st.sampled_from([(), (2,), (0,)]), SIZES, SIZES, st.sampled_from("dD"))
+@given(
+    st.sampled_from([(), (2,), (0,)]), SIZES, SIZES, st.sampled_from("dD" if EXHAUSTIVE else "d")
+)
 def test_decompositions_multiply_back(batch, m, n, kind):
     a, k = draw(*batch, m, n, kind=kind), min(m, n)
     A, gram = nbgrad.tensor(a), nbgrad.tensor(adjoint(a) @ a)
@@ -253,7 +255,7 @@ CASES = [
     for name, (function, shapes) in DIFFERENTIABLE.items()
     for shape in shapes
     for batch in ([(), (2,)] if EXHAUSTIVE else [()])
-    for kind in ("dD" if EXHAUSTIVE or name in ("solve", "slogdet", "qr", "svd") else "d")
+    for kind in ("dD" if EXHAUSTIVE or (name, shape) == ("svd", TALL) else "d")
 ]
 
 
@@ -275,6 +277,11 @@ def test_the_determinant_has_derivatives_where_it_is_zero(rank, kind):
     A = leaf(draw(3, rank, kind=kind) @ draw(rank, 3, kind=kind))
     assert gradcheck(linalg.det, A, check_forward_ad=True)
     assert gradgradcheck(linalg.det, A)
+
+
+@pytest.mark.parametrize("scale", [1e-120, 1e120])
+def test_the_gradient_outlasts_a_determinant_that_is_out_of_range(scale):
+    assert_close(gradient(linalg.det, np.diag([1, 2, 3]) * scale) / scale**2, np.diag([6, 3, 2]))
 
 
 def with_spectrum(*values):

@@ -16,7 +16,7 @@ from nbgrad.func import hessian
 from nbgrad.linalg import LinAlgError
 from nbgrad.solvers import ConvergenceError, SparsePattern, fixed_point, root, solve_banded
 
-KINDS = "dD" if EXHAUSTIVE else "D"
+KINDS = "dD" if EXHAUSTIVE else "d"
 PLACES = [2, 0, 1, 0, 2, 1, 0], [2, 0, 1, 2, 1, 0, 0]  # in no order, and with (0, 0) twice
 
 

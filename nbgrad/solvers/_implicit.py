@@ -25,10 +25,12 @@ from .._ops.linalg import lapack
 from .._ops.linalg.solves import check_info
 from ..autograd._tape import Tape, or_zeros
 from ..autograd.grad_mode import no_grad
+from ._gmres import gmres
 
 Function = Callable[[Tensor], Tensor]
 _LABEL = Label("root", "ImplicitBackward0")
-_MOST_FOR_DENSE = 256  # unknowns
+# GMRES needs few products for a contraction, but may need one for each unknown otherwise.
+_MOST_FOR_DENSE = {"root": 1024, "fixed_point": 32}
 
 
 class ConvergenceError(RuntimeError):
@@ -62,8 +64,6 @@ class _Jacobian:
         return self.tape.pusher([self.tape.result], False)
 
     def _iterate(self, y: Tensor, transposed: bool) -> Any:
-        from scipy.sparse.linalg import LinearOperator, gmres
-
         def times(values: Any) -> Any:
             vector, tape = from_host(values, y.dtype), self.tape
             found = (
@@ -74,9 +74,8 @@ class _Jacobian:
         n, size, epsilon = len(y), _size(y), _epsilon(y)
         if not 0 < size < math.inf:
             return np.full(n, math.nan if size else 0.0)
-        b, matrix = read(y).astype(np.float64) / size, LinearOperator((n, n), times, dtype=float)
-        x, _ = gmres(matrix, b, rtol=epsilon**0.75, restart=min(n, 500), maxiter=4)
-        if not (left := np.linalg.norm(times(x) - b)) <= epsilon**0.5:
+        x, left = gmres(times, read(y).astype(np.float64) / size, epsilon**0.75)
+        if not left <= epsilon**0.5:
             raise ConvergenceError(
                 f"GMRES left a relative residual of {left:.1e} with the Jacobian, which may be "
                 "singular or ill-conditioned. Pass dense=True, or use float64."
@@ -175,7 +174,7 @@ def _solve(
         return function(x) if op == "root" else function(x) - x
 
     x = flat(copy_without_history(x0))
-    dense = len(x) <= _MOST_FOR_DENSE if dense is None else dense
+    dense = len(x) <= _MOST_FOR_DENSE[op] if dense is None else dense
     search, power = (_newton, 0.5) if op == "root" else (_repeat, 0.75)
     with no_grad():
         x = detached(
@@ -202,7 +201,7 @@ def root(
 
     Gradients reach whatever `function` reads, up to derivatives of the given `order`. It stops at
     a step of `tol` times the size of `x`. `dense` says whether to form the Jacobian, or else to use
-    GMRES; by default it is formed for up to 256 unknowns.
+    GMRES; by default it is formed for up to 1,024 unknowns.
 
     >>> a = nbgrad.tensor(4.0, requires_grad=True)
     >>> nbgrad.solvers.root(lambda x: x * x - a, nbgrad.tensor(1.0)).backward()
@@ -221,5 +220,8 @@ def fixed_point(
     dense: bool | None = None,
     order: int = 2,
 ) -> Tensor:
-    """Return `x` with `function(x) = x`, by applying it again and again. Otherwise like `root`."""
+    """Return `x` with `function(x) = x`, by applying it again and again.
+
+    The rest is as for `root`, but by default the Jacobian is formed only for up to 32 unknowns.
+    """
     return _solve("fixed_point", function, x0, tol, max_iterations, dense, order)

@@ -48,10 +48,11 @@ def _finite_svd(a: np.ndarray) -> Any:
 
 
 def _mended(a: np.ndarray, inverse: np.ndarray, determinant: np.ndarray) -> np.ndarray:
-    """The adjugate, which has to come from the SVD where the inverse has lost its digits."""
+    """The adjugate, which has to come from the SVD where these two have lost their digits."""
     result = inverse * determinant[..., None, None]
-    growth = (abs(a).max((-2, -1), initial=0) * abs(inverse).max((-2, -1), initial=0))[...]
-    poor = ~(growth < epsilon(a) ** -0.5) & np.isfinite(a).all((-2, -1))
+    growth = abs(a).max((-2, -1), initial=0) * abs(inverse).max((-2, -1), initial=0)
+    in_range = (abs(determinant) > np.finfo(a.dtype).tiny) & np.isfinite(determinant)
+    poor = ~(in_range & (growth < epsilon(a) ** -0.5)) & np.isfinite(a).all((-2, -1))
     if poor.any():
         u, s, vh = np.linalg.svd(a[poor].astype(np.promote_types(a.dtype, np.float64)))
         others = np.where(np.eye(s.shape[-1], dtype=bool), 1, s[:, None]).prod(-1)

@@ -111,21 +111,21 @@ def _cholesky(op: str, A: Tensor, upper: bool, check: bool) -> Cholesky:
 
 
 @publish("linalg")
-def cholesky(A: Tensor, *, upper: bool = False, out: Tensor | None = None) -> Tensor:
-    """Return the lower triangular `L` with `L @ L.mH = A`, or its adjoint if `upper`.
+def cholesky(input: Tensor, *, upper: bool = False, out: Tensor | None = None) -> Tensor:
+    """Return the lower triangular `L` with `L @ L.mH = input`, or its adjoint if `upper`.
 
-    `A` is taken to be Hermitian: one triangle is read, and the gradient is Hermitian.
+    `input` is taken to be Hermitian: one triangle is read, and the gradient is Hermitian.
     """
-    return deliver("linalg.cholesky", _cholesky("linalg.cholesky", A, upper, True).L, out)
+    return deliver("linalg.cholesky", _cholesky("linalg.cholesky", input, upper, True).L, out)
 
 
 @publish("linalg")
 def cholesky_ex(
-    A: Tensor, *, upper: bool = False, check_errors: bool = False, out: Out = None
+    input: Tensor, *, upper: bool = False, check_errors: bool = False, out: Out = None
 ) -> Cholesky:
     """`cholesky`, with a nonzero `info` for each indefinite matrix in place of an error."""
     op = "linalg.cholesky_ex"
-    return delivered(op, _cholesky(op, A, upper, check_errors), out)
+    return delivered(op, _cholesky(op, input, upper, check_errors), out)
 
 
 def _check_pivots(op: str, rows: int, pivots: np.ndarray) -> None:

@@ -105,7 +105,7 @@ def _invert(op: str, A: Tensor, atol: Tolerance, rtol: Tolerance, hermitian: boo
 
 @publish("linalg")
 def pinv(
-    A: Tensor,
+    input: Tensor,
     rcond: Tolerance = None,
     hermitian: bool = False,
     *,
@@ -117,13 +117,13 @@ def pinv(
 
     `rcond` is another name for `rtol`.
     """
-    inverse, _ = _invert("linalg.pinv", A, atol, rcond if rtol is None else rtol, hermitian)
+    inverse, _ = _invert("linalg.pinv", input, atol, rcond if rtol is None else rtol, hermitian)
     return deliver("linalg.pinv", inverse, out)
 
 
 @publish("linalg")
 def matrix_rank(
-    A: Tensor,
+    input: Tensor,
     tol: Tolerance = None,
     hermitian: bool = False,
     *,
@@ -137,9 +137,9 @@ def matrix_rank(
     `tol` is an `atol` with no `rtol`.
     """
     op = "linalg.matrix_rank"
-    layout = on_host(op, A, hermitian)
+    layout = on_host(op, input, hermitian)
     tolerances = _tolerances(op, layout, *((atol, rtol) if tol is None else (tol, 0)))
-    s = (eigvalsh if hermitian else svdvals)(detached(A))
+    s = (eigvalsh if hermitian else svdvals)(detached(input))
 
     def count(*arrays: np.ndarray) -> Any:
         return _significant(max(layout.shape[-2:]), *arrays).sum(-1)
@@ -150,37 +150,44 @@ def matrix_rank(
 
 @publish("linalg")
 def lstsq(
-    A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | None = None, out: Out = None
+    input: Tensor,
+    b: Tensor,
+    rcond: float | None = None,
+    *,
+    driver: str | None = None,
+    out: Out = None,
 ) -> LeastSquares:
-    """Return the shortest `X` that minimises the norm of `A @ X - B`.
+    """Return the shortest `X` that minimises the norm of `input @ X - b`.
 
     It always uses the SVD, cut at `rcond` times the largest value. `driver` says which of the other
     results are filled in: "gelsy" (the default) gives `rank`, "gels" gives `residuals` and needs
     full rank, and "gelsd" and "gelss" give all. Only a tall matrix of full rank has `residuals`.
     """
     op, driver = "linalg.lstsq", (driver or "gelsy").lower()
-    layout = on_host(op, A)
+    layout = on_host(op, input)
     if driver not in ("gels", "gelsy", "gelsd", "gelss"):
         raise RuntimeError(f"{op}: `driver` should be one of gels, gelsy, gelsd and gelss")
-    vectors = holds_vectors(op, A, B)
-    B = B[..., None] if vectors else B
+    vectors = holds_vectors(op, input, b)
+    b = b[..., None] if vectors else b
     m, n = layout.shape[-2:]
-    if on_host(op, B, name="B").dtype is not layout.dtype:
-        raise RuntimeError(f"{op}: Expected one dtype, but A is {A.dtype} and B is {B.dtype}")
-    if B.shape[-2] != m:
-        raise RuntimeError(f"{op}: A has {m} rows, but B has {B.shape[-2]}")
-    batch = broadcast_shape([layout.shape[:-2], B._layout.shape[:-2]])
+    if on_host(op, b, name="b").dtype is not layout.dtype:
+        raise RuntimeError(
+            f"{op}: Expected one dtype, but input is {input.dtype} and b is {b.dtype}"
+        )
+    if b.shape[-2] != m:
+        raise RuntimeError(f"{op}: input has {m} rows, but b has {b.shape[-2]}")
+    batch = broadcast_shape([layout.shape[:-2], b._layout.shape[:-2]])
     rcond = None if rcond is None or rcond < 0 else rcond
-    inverse, rank = _invert(op, A, None, 0 if driver == "gels" else rcond, False)
+    inverse, rank = _invert(op, input, None, 0 if driver == "gels" else rcond, False)
     if driver == "gels":
         check_info(op, "The input matrix does not have full rank.", rank != min(m, n))
-    X = inverse @ B
+    X = inverse @ b
     # This adds nothing in exact arithmetic. It restores the digits that the product lost.
-    X = X + detached(inverse) @ (detached(B) - detached(A) @ detached(X))
-    residuals, s = (A.new_empty(0, dtype=layout.dtype.to_real()) for _ in range(2))
+    X = X + detached(inverse) @ (detached(b) - detached(input) @ detached(X))
+    residuals, s = (input.new_empty(0, dtype=layout.dtype.to_real()) for _ in range(2))
     if driver != "gelsy" and m > n and bool((rank == n).all()):
-        residuals = (A @ X - B).abs().square().sum(-2)
+        residuals = (input @ X - b).abs().square().sum(-2)
     if driver in ("gelsd", "gelss"):
-        s = svdvals(A).expand(*batch, -1).contiguous()
+        s = svdvals(input).expand(*batch, -1).contiguous()
     rank = rank.new_empty(0) if driver == "gels" else rank.expand(batch).contiguous()
     return delivered(op, LeastSquares(X[..., 0] if vectors else X, residuals, rank, s), out)

@@ -67,11 +67,13 @@ def _exp_gradient(grad: Tensor, A: Tensor) -> Tensor:
 
 
 @publish("linalg function method")
-def matrix_exp(A: Tensor) -> Tensor:
+def matrix_exp(input: Tensor) -> Tensor:
     """Return the exponential of each matrix."""
-    layout = on_host("linalg.matrix_exp", A, True)
-    (result,) = quietly("linalg.matrix_exp", _exponential, [A], batched(layout, *layout.shape[-2:]))
-    return record(_EXP, result, (A, _exp_gradient, A))
+    layout = on_host("linalg.matrix_exp", input, True)
+    (result,) = quietly(
+        "linalg.matrix_exp", _exponential, [input], batched(layout, *layout.shape[-2:])
+    )
+    return record(_EXP, result, (input, _exp_gradient, input))
 
 
 @publish("linalg function method")
@@ -168,14 +170,14 @@ def _check_reflectors(op: str, A: Tensor, tau: Tensor) -> None:
 
 
 @publish("linalg")
-def householder_product(A: Tensor, tau: Tensor, *, out: Tensor | None = None) -> Tensor:
+def householder_product(input: Tensor, tau: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the leading columns of the product of the reflections that `geqrf` returns."""
     op = "linalg.householder_product"
-    _check_reflectors(op, A, tau)
-    if A.shape[-2] < A.shape[-1]:
+    _check_reflectors(op, input, tau)
+    if input.shape[-2] < input.shape[-1]:
         raise RuntimeError(f"{op}: the input must have at least as many rows as columns")
-    start = eye(*A.shape[-2:], dtype=A.dtype, device=A.device).expand(A.shape)
-    return deliver(op, _reflected(A, tau, start, False), out)
+    start = eye(*input.shape[-2:], dtype=input.dtype, device=input.device).expand(input.shape)
+    return deliver(op, _reflected(input, tau, start, False), out)
 
 
 @public

@@ -108,7 +108,7 @@ def substituted(
 
 @publish("linalg")
 def solve_triangular(
-    A: Tensor,
+    input: Tensor,
     B: Tensor,
     *,
     upper: bool,
@@ -116,9 +116,11 @@ def solve_triangular(
     unitriangular: bool = False,
     out: Tensor | None = None,
 ) -> Tensor:
-    """Solve `A @ X = B`, or `X @ A = B`, reading one triangle of `A`."""
-    check_sides("linalg.solve_triangular", A, B, left)
-    return deliver("linalg.solve_triangular", substituted(A, B, upper, left, unitriangular), out)
+    """Solve `input @ X = B`, or `X @ input = B`, reading one triangle of `input`."""
+    check_sides("linalg.solve_triangular", input, B, left)
+    return deliver(
+        "linalg.solve_triangular", substituted(input, B, upper, left, unitriangular), out
+    )
 
 
 def holds_vectors(op: str, A: Tensor, B: Tensor) -> bool:
@@ -217,24 +219,24 @@ def _as_square(op: str, A: Tensor, ind: int) -> Tensor:
 
 
 @publish("linalg")
-def tensorinv(A: Tensor, ind: int = 2, *, out: Tensor | None = None) -> Tensor:
-    """Return the inverse of `A` for a `tensordot` over its first `ind` dimensions."""
-    shape = as_tensor_argument(A, "linalg.tensorinv", "A")._layout.shape
+def tensorinv(input: Tensor, ind: int = 2, *, out: Tensor | None = None) -> Tensor:
+    """Return the inverse of `input` for a `tensordot` over its first `ind` dimensions."""
+    shape = as_tensor_argument(input, "linalg.tensorinv", "input")._layout.shape
     if ind < 1:
         raise RuntimeError(f"Expected a strictly positive integer for 'ind', but got {ind}")
-    result = inv(_as_square("linalg.tensorinv", A, ind))
+    result = inv(_as_square("linalg.tensorinv", input, ind))
     return deliver("linalg.tensorinv", views.reshaped(result, shape[ind:] + shape[:ind]), out)
 
 
 @publish("linalg")
 def tensorsolve(
-    A: Tensor, B: Tensor, dims: Sequence[int] | None = None, *, out: Tensor | None = None
+    input: Tensor, other: Tensor, dims: Sequence[int] | None = None, *, out: Tensor | None = None
 ) -> Tensor:
-    """Solve `tensordot(A, X, X.ndim) = B`, after moving the dimensions `dims` of `A` to the end."""
+    """Solve `tensordot(input, X, X.ndim) = other`, after moving `input`'s `dims` to the end."""
     op = "linalg.tensorsolve"
-    as_tensor_argument(A, op, "A")
+    as_tensor_argument(input, op, "input")
     if dims:
-        A = views.movedim(A, tuple(dims), tuple(range(-len(dims), 0)))
-    ind = as_tensor_argument(B, op, "B").ndim
-    result = solve(_as_square(op, A, ind), B.flatten())
-    return deliver(op, views.reshaped(result, A._layout.shape[ind:]), out)
+        input = views.movedim(input, tuple(dims), tuple(range(-len(dims), 0)))
+    ind = as_tensor_argument(other, op, "other").ndim
+    result = solve(_as_square(op, input, ind), other.flatten())
+    return deliver(op, views.reshaped(result, input._layout.shape[ind:]), out)

@@ -91,22 +91,24 @@ def _hermitian(op: str, A: Tensor, UPLO: str, vectors: bool) -> Any:
 
 
 @publish("linalg")
-def eigh(A: Tensor, UPLO: str = "L", *, out: Out = None) -> Eigen:
+def eigh(input: Tensor, UPLO: str = "L", *, out: Out = None) -> Eigen:
     """Return a Hermitian matrix's ascending eigenvalues, and its eigenvectors as columns.
 
     One triangle is read, and the gradient is Hermitian. It is NaN if the loss uses a vector whose
     eigenvalue is repeated, and backward raises if the loss depends on a complex vector's phase.
     """
-    w, V = _hermitian("linalg.eigh", A, UPLO, True)
-    _, V = record_jointly(_EIGH, A, [w, V], _eigh_gradient)
-    return delivered("linalg.eigh", Eigen(record(_EIGH, w, (A, _eigvalsh_gradient, V)), V), out)
+    w, V = _hermitian("linalg.eigh", input, UPLO, True)
+    _, V = record_jointly(_EIGH, input, [w, V], _eigh_gradient)
+    return delivered("linalg.eigh", Eigen(record(_EIGH, w, (input, _eigvalsh_gradient, V)), V), out)
 
 
 @publish("linalg")
-def eigvalsh(A: Tensor, UPLO: str = "L", *, out: Tensor | None = None) -> Tensor:
+def eigvalsh(input: Tensor, UPLO: str = "L", *, out: Tensor | None = None) -> Tensor:
     """Return the eigenvalues of `eigh`."""
     op = "linalg.eigvalsh"
-    return deliver(op, (eigh(A, UPLO) if needs_grad(A) else _hermitian(op, A, UPLO, False))[0], out)
+    return deliver(
+        op, (eigh(input, UPLO) if needs_grad(input) else _hermitian(op, input, UPLO, False))[0], out
+    )
 
 
 def _from_eigenbasis(X: Tensor, V: Tensor, defined: Tensor, real: bool) -> Tensor:
@@ -136,23 +138,23 @@ def _general(op: str, A: Tensor, vectors: bool) -> list[Tensor]:
 
 
 @publish("linalg")
-def eig(A: Tensor, *, out: Out = None) -> Eigen:
+def eig(input: Tensor, *, out: Out = None) -> Eigen:
     """Return a matrix's complex eigenvalues, in no order, and its unit eigenvectors as columns.
 
     The gradient has the limits of that of `eigh`, and is NaN if the vectors are nearly dependent.
     """
-    w, V = _general("linalg.eig", A, True)
-    real = not A.dtype.is_complex
-    kept, V = record_jointly(_EIG, A, [w, V], _eig_gradient, real)
-    record(_EIG, w, (A, _eigvals_gradient, kept, V, real))
+    w, V = _general("linalg.eig", input, True)
+    real = not input.dtype.is_complex
+    kept, V = record_jointly(_EIG, input, [w, V], _eig_gradient, real)
+    record(_EIG, w, (input, _eigvals_gradient, kept, V, real))
     return delivered("linalg.eig", Eigen(w, V), out)
 
 
 @publish("linalg")
-def eigvals(A: Tensor, *, out: Tensor | None = None) -> Tensor:
+def eigvals(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the eigenvalues of `eig`."""
     op = "linalg.eigvals"
-    return deliver(op, (eig(A) if needs_grad(A) else _general(op, A, False))[0], out)
+    return deliver(op, (eig(input) if needs_grad(input) else _general(op, input, False))[0], out)
 
 
 def _outside(gU: Tensor, U: Tensor, projected: Tensor, s: Tensor, noise: Tensor) -> Tensor:
