@@ -23,14 +23,14 @@ from nbgrad._ops.linalg.spectra import Eigen
 from nbgrad._ops.linalg.spectra import SVD
 
 from nbgrad._ops.linalg.matrices import LinAlgError as LinAlgError
-def cholesky(A: Tensor, *, upper: bool = False, out: Tensor | None = None) -> Tensor:
-    """Return the lower triangular `L` with `L @ L.mH = A`, or its adjoint if `upper`.
+def cholesky(input: Tensor, *, upper: bool = False, out: Tensor | None = None) -> Tensor:
+    """Return the lower triangular `L` with `L @ L.mH = input`, or its adjoint if `upper`.
 
-    `A` is taken to be Hermitian: one triangle is read, and the gradient is Hermitian.
+    `input` is taken to be Hermitian: one triangle is read, and the gradient is Hermitian.
     """
-def cholesky_ex(A: Tensor, *, upper: bool = False, check_errors: bool = False, out: Out = None) -> Cholesky:
+def cholesky_ex(input: Tensor, *, upper: bool = False, check_errors: bool = False, out: Out = None) -> Cholesky:
     """`cholesky`, with a nonzero `info` for each indefinite matrix in place of an error."""
-def cond(A: Tensor, p: Order | None = None, *, out: Tensor | None = None) -> Tensor:
+def cond(input: Tensor, p: Order | None = None, *, out: Tensor | None = None) -> Tensor:
     """Return `matrix_norm` of order `p`, 2 by default, times that of the inverse."""
 def cross(input: Tensor, other: Tensor, *, dim: int = -1, out: Tensor | None = None) -> Tensor:
     """Return the cross products of the vectors along `dim`."""
@@ -38,22 +38,22 @@ def det(A: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the determinant of each matrix."""
 def diagonal(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """Return a view of each matrix's diagonal."""
-def eig(A: Tensor, *, out: Out = None) -> Eigen:
+def eig(input: Tensor, *, out: Out = None) -> Eigen:
     """Return a matrix's complex eigenvalues, in no order, and its unit eigenvectors as columns.
 
     The gradient has the limits of that of `eigh`, and is NaN if the vectors are nearly dependent.
     """
-def eigh(A: Tensor, UPLO: str = 'L', *, out: Out = None) -> Eigen:
+def eigh(input: Tensor, UPLO: str = 'L', *, out: Out = None) -> Eigen:
     """Return a Hermitian matrix's ascending eigenvalues, and its eigenvectors as columns.
 
     One triangle is read, and the gradient is Hermitian. It is NaN if the loss uses a vector whose
     eigenvalue is repeated, and backward raises if the loss depends on a complex vector's phase.
     """
-def eigvals(A: Tensor, *, out: Tensor | None = None) -> Tensor:
+def eigvals(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the eigenvalues of `eig`."""
-def eigvalsh(A: Tensor, UPLO: str = 'L', *, out: Tensor | None = None) -> Tensor:
+def eigvalsh(input: Tensor, UPLO: str = 'L', *, out: Tensor | None = None) -> Tensor:
     """Return the eigenvalues of `eigh`."""
-def householder_product(A: Tensor, tau: Tensor, *, out: Tensor | None = None) -> Tensor:
+def householder_product(input: Tensor, tau: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the leading columns of the product of the reflections that `geqrf` returns."""
 def inv(A: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the inverse of each matrix, or raise `LinAlgError` if one is singular."""
@@ -65,8 +65,8 @@ def ldl_factor_ex(A: Tensor, *, hermitian: bool = False, check_errors: bool = Fa
     """`ldl_factor`, with a nonzero `info` for each singular matrix in place of an error."""
 def ldl_solve(LD: Tensor, pivots: Tensor, B: Tensor, *, hermitian: bool = False, out: Tensor | None = None) -> Tensor:
     """`solve`, for the matrix that `ldl_factor` gave these factors of."""
-def lstsq(A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | None = None, out: Out = None) -> LeastSquares:
-    """Return the shortest `X` that minimises the norm of `A @ X - B`.
+def lstsq(input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None, out: Out = None) -> LeastSquares:
+    """Return the shortest `X` that minimises the norm of `input @ X - b`.
 
     It always uses the SVD, cut at `rcond` times the largest value. `driver` says which of the other
     results are filled in: "gelsy" (the default) gives `rank`, "gels" gives `residuals` and needs
@@ -82,9 +82,9 @@ def lu_solve(LU: Tensor, pivots: Tensor, B: Tensor, *, left: bool = True, adjoin
     """`solve`, for the matrix that `lu_factor` gave these factors of, or for its adjoint."""
 def matmul(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Return the matrix product. Leading dimensions broadcast, and a 1-D operand is a vector."""
-def matrix_exp(A: Tensor) -> Tensor:
+def matrix_exp(input: Tensor) -> Tensor:
     """Return the exponential of each matrix."""
-def matrix_norm(A: Tensor, ord: Order = 'fro', dim: Sequence[int] = ..., keepdim: bool = False, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
+def matrix_norm(input: Tensor, ord: Order = 'fro', dim: Sequence[int] = ..., keepdim: bool = False, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
     """Return a norm of the matrices along two dimensions.
 
     `ord` is "fro", "nuc" for the sum of the singular values, 2 for the largest of them, 1 for the
@@ -92,7 +92,7 @@ def matrix_norm(A: Tensor, ord: Order = 'fro', dim: Sequence[int] = ..., keepdim
     """
 def matrix_power(input: Tensor, n: int, *, out: Tensor | None = None) -> Tensor:
     """Return each matrix to an integer power, which may be negative."""
-def matrix_rank(A: Tensor, tol: Tolerance = None, hermitian: bool = False, *, atol: Tolerance = None, rtol: Tolerance = None, out: Tensor | None = None) -> Tensor:
+def matrix_rank(input: Tensor, tol: Tolerance = None, hermitian: bool = False, *, atol: Tolerance = None, rtol: Tolerance = None, out: Tensor | None = None) -> Tensor:
     """Count the singular values above both `atol` and `rtol` times the largest.
 
     `rtol` defaults to the dtype's epsilon times the longer side, or to 0 if `atol` is positive.
@@ -100,9 +100,9 @@ def matrix_rank(A: Tensor, tol: Tolerance = None, hermitian: bool = False, *, at
     """
 def multi_dot(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
     """Multiply matrices in the cheapest order. The first and the last may be vectors."""
-def norm(A: Tensor, ord: Order | None = None, dim: Dims = None, keepdim: bool = False, *, out: Tensor | None = None, dtype: dtypes.dtype | None = None) -> Tensor:
+def norm(input: Tensor, ord: Order | None = None, dim: Dims = None, keepdim: bool = False, *, out: Tensor | None = None, dtype: dtypes.dtype | None = None) -> Tensor:
     """Return `matrix_norm` if `ord` is given with two dimensions, and otherwise `vector_norm`."""
-def pinv(A: Tensor, rcond: Tolerance = None, hermitian: bool = False, *, atol: Tolerance = None, rtol: Tolerance = None, out: Tensor | None = None) -> Tensor:
+def pinv(input: Tensor, rcond: Tolerance = None, hermitian: bool = False, *, atol: Tolerance = None, rtol: Tolerance = None, out: Tensor | None = None) -> Tensor:
     """Return the pseudoinverse. Singular values count as zero as in `matrix_rank`.
 
     `rcond` is another name for `rtol`.
@@ -119,8 +119,8 @@ def solve(A: Tensor, B: Tensor, *, left: bool = True, out: Tensor | None = None)
     """Solve `A @ X = B`, or `X @ A = B`. `B` holds vectors if it is 1-D or like `A[..., 0]`."""
 def solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = False, out: Out = None) -> Solution:
     """`solve`, with a nonzero `info` for each singular matrix in place of an error."""
-def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False, out: Tensor | None = None) -> Tensor:
-    """Solve `A @ X = B`, or `X @ A = B`, reading one triangle of `A`."""
+def solve_triangular(input: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False, out: Tensor | None = None) -> Tensor:
+    """Solve `input @ X = B`, or `X @ input = B`, reading one triangle of `input`."""
 def svd(A: Tensor, full_matrices: bool = True, *, driver: None = None, out: Out = None) -> SVD:
     """Return `U`, the descending singular values `S`, and `Vh`, with `U * S @ Vh = A`.
 
@@ -128,13 +128,13 @@ def svd(A: Tensor, full_matrices: bool = True, *, driver: None = None, out: Out 
     """
 def svdvals(A: Tensor, *, driver: None = None, out: Tensor | None = None) -> Tensor:
     """Return the singular values of `svd`."""
-def tensorinv(A: Tensor, ind: int = 2, *, out: Tensor | None = None) -> Tensor:
-    """Return the inverse of `A` for a `tensordot` over its first `ind` dimensions."""
-def tensorsolve(A: Tensor, B: Tensor, dims: Sequence[int] | None = None, *, out: Tensor | None = None) -> Tensor:
-    """Solve `tensordot(A, X, X.ndim) = B`, after moving the dimensions `dims` of `A` to the end."""
+def tensorinv(input: Tensor, ind: int = 2, *, out: Tensor | None = None) -> Tensor:
+    """Return the inverse of `input` for a `tensordot` over its first `ind` dimensions."""
+def tensorsolve(input: Tensor, other: Tensor, dims: Sequence[int] | None = None, *, out: Tensor | None = None) -> Tensor:
+    """Solve `tensordot(input, X, X.ndim) = other`, after moving `input`'s `dims` to the end."""
 def vander(x: Tensor, *, N: int | None = None) -> Tensor:
     """Return the powers from 0 to `N - 1` of each element, along a new last dimension."""
 def vecdot(x: Tensor, y: Tensor, *, dim: int = -1, out: Tensor | None = None) -> Tensor:
     """Return the inner products of the vectors along `dim`, with `x` conjugated."""
-def vector_norm(x: Tensor, ord: float = 2, dim: Dims = None, keepdim: bool = False, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
+def vector_norm(input: Tensor, ord: float = 2, dim: Dims = None, keepdim: bool = False, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
     """Return the `ord`-norm of the vectors along `dim`, or of all the elements."""
