@@ -104,6 +104,7 @@ class JoinNode(Node):
     __slots__ = ("join",)
 
     join: Join
+    plain = True
 
     def backward(self, run: Run, grad: Tensor, owned: bool, edges: Edges) -> None:
         _, dim, sources, starts, _ = self.join

@@ -83,6 +83,7 @@ class _TotalNode(Node):
     """Repeats the gradient as a view, which costs no memory."""
 
     __slots__ = ()
+    plain = True
 
     def backward(self, run: Run, grad: Tensor, owned: bool, edges: Edges) -> None:
         total, edge = self.label, edges[0]
