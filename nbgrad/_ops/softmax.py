@@ -57,7 +57,7 @@ class Normaliser:
         self.axes, self.is_log, self.layout = axes, is_log, row_major_of(source)
         self.numbers: tuple[int, ...] = ()
         if has_loops(source) and source.contiguous and _is_last(axes):
-            rows, share = source.numel // axes.count, shares(_JOB, axes.count)
+            rows, share = source.numel // axes.count, min(shares(_JOB, axes.count), 256)
             self.jobs, self.numbers = shares(rows, share), (rows, axes.count, share, is_log)
             self.forward = self._loop("forward", 1)
             return

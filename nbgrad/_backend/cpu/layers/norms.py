@@ -22,14 +22,19 @@ HELPERS = (v,)
 def measure(x: Any, runs: int, step: int, length: int, centred: int) -> tuple[float, float]:
     """The mean and the variance of `runs` of `length` elements, `step` apart."""
     first = x[0] if centred else 0.0
-    sums = squares = v.widen(v.zeros(x))
+    sums = squares = more = more_squares = v.widen(v.zeros(x))
+    tail = length - length % (2 * v.lanes(x))
     for run in range(runs):
-        for i in range(0, length, v.lanes(x)):
+        for i in range(run * step, run * step + tail, 2 * v.lanes(x)):
+            gap, other = v.widen(v.load(x, i)) - first, v.widen(v.load(x, i + v.lanes(x))) - first
+            sums, squares = sums + gap, v.fma(gap, gap, squares)
+            more, more_squares = more + other, v.fma(other, other, more_squares)
+        for i in range(tail, length, v.lanes(x)):
             gap = v.widen(v.load_until(v.at(x, run * step), i, length, first)) - first
             sums, squares = sums + gap, v.fma(gap, gap, squares)
     each = 1 / (runs * length)
-    offset = v.total(sums) * each if centred else 0.0
-    variance = v.total(squares) * each - offset * offset
+    offset = v.total(sums + more) * each if centred else 0.0
+    variance = v.total(squares + more_squares) * each - offset * offset
     return first + offset, 0.0 if variance < 0 else variance
 
 
@@ -39,18 +44,22 @@ def rows_forward(
     weighted: int, biased: int, given: int, eps: float,
 ) -> None:  # fmt: skip
     """Each row is a group, and each column has a weight. A job takes `share` rows."""
-    for row in range(job * share, min(groups, (job + 1) * share)):
-        source, target = v.at(x, row * width), v.at(out, row * width)
-        mean, variance = measure(source, 1, 0, width, centred)
-        stats[row], stats[groups + row] = mean, variance
-        scale = 1 / math.sqrt(variance + eps)
-        for i in range(0, width, v.lanes(x)):
-            y = (v.load_until(source, i, width, 0) - mean) * scale
-            if weighted:
-                y = y * v.load_until(weight, i, width, 0)
-            if biased:
-                y = y + v.load_until(bias, i, width, 0)
-            v.store_until(target, i, width, y)
+    last, scales = min(groups, (job + 1) * share), v.scratch(x, 4)
+    for first in range(job * share, last, 4):  # so that no row waits for its square root
+        for row in range(first, min(first + 4, last)):
+            mean, variance = measure(v.at(x, row * width), 1, 0, width, centred)
+            stats[row], stats[groups + row] = mean, variance
+            scales[row - first] = 1 / math.sqrt(variance + eps)
+        for row in range(first, min(first + 4, last)):
+            source, target = v.at(x, row * width), v.at(out, row * width)
+            mean, scale = stats[row], scales[row - first]
+            for i in range(0, width, v.lanes(x)):
+                y = (v.load_until(source, i, width, 0) - mean) * scale
+                if weighted:
+                    y = y * v.load_until(weight, i, width, 0)
+                if biased:
+                    y = y + v.load_until(bias, i, width, 0)
+                v.store_until(target, i, width, y)
 
 
 def rows_backward(
