@@ -25,6 +25,7 @@ GROUPS = (
     "mutation",
     "custom",
     "kernels",
+    "compiled",
     "layers",
     "sequences",
     "linear_algebra",

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 DOCS = Path(__file__).parents[1] / "docs"
-PEERS = {"torch": "PyTorch", "numpy": "NumPy", "njit": "`@njit`", "jax": "`jax.jit`"}
+PEERS = {"torch": "PyTorch", "numpy": "NumPy", "njit": "`@njit`"}
+PEERS |= {"compile": "`torch.compile`", "jax": "`jax.jit`"}
 
 
 def duration(seconds: float) -> str:
