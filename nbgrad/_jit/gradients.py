@@ -129,8 +129,9 @@ class Gradients:
         for buffer in taken:
             if buffer.device is not None and buffer not in reachable:
                 block = self.blocks.setdefault(buffer.device, Buffer(0, buffer.device))
-                self.inside[buffer] = block, block.nbytes
-                block.nbytes += padded(max(buffer.nbytes, 1))
+                size = padded(buffer.nbytes)
+                start = block.nbytes + -block.nbytes % min(size, 64)
+                self.inside[buffer], block.nbytes = (block, start), start + size
         self.taken = [each for each in (*taken, *self.blocks.values()) if each not in self.inside]
         self._positions = {buffer: k for k, buffer in enumerate(self.taken)}
         self._buffers = []

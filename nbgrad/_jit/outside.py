@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import re
+from typing import Any
+
 from .._check.log import live_log
 from .._core.storage import Storage
 from .guards import Held, Surroundings, Test
 from .passes import Buffer
+from .results import Results
+from .tracer import Tracer
 
 
 def is_unwatched(storage: Storage) -> bool:
@@ -18,6 +23,41 @@ def is_unwatched(storage: Storage) -> bool:
     if guard.read_only or guard.sealed_logs():
         return False
     return guard.owner is None or is_unwatched(guard.owner)
+
+
+class DroppedGrads:
+    """Finds each `.grad` that a step drops unread, before anything can make its replay fail.
+
+    A replay frees those first, or it would hold the old gradients beside the new.
+    """
+
+    def __init__(self, found: Surroundings, tracer: Tracer) -> None:
+        self._found, self._tracer = found, tracer
+        self._pairs = [(x, x.tensor.grad) for x in found.tensors if x.tensor.grad is not None]
+        tracer.before_first_test = self._keep_dropped
+
+    def _keep_dropped(self) -> None:
+        self._pairs = [(held, old) for held, old in self._pairs if held.tensor.grad is not old]
+        self._tracer.before_first_test = None
+
+    def unused(self, members: dict[Buffer, list[Held]], results: Results) -> list[Any]:
+        """The variables of each tensor and of its `.grad`, and the layout of that."""
+        self._keep_dropped()
+        touched = {buffer for event in self._tracer.events for buffer, _ in event[1] + event[2]}
+        alone = {
+            id(x[0].tensor): x[0] for b, x in members.items() if len(x) == 1 and b not in touched
+        }
+        named = set(
+            re.findall(
+                r"v\d+", " ".join([*results.flags, *results.lines, *results.effects, results.value])
+            )
+        )
+        return [
+            (held.name, grad.name, grad.layout)
+            for held, old in self._pairs
+            if (grad := alone.get(id(old))) and id(old) not in self._found.shared
+            if grad.edge is None and grad.name not in named and grad.layout.dense
+        ]
 
 
 def outside_buffers(found: Surroundings) -> dict[Buffer, list[Held]]:

@@ -15,7 +15,7 @@ from .._backend.launch import identity, prepare_map
 from .._core import dtypes
 from .._core.layout import contiguous
 from .._core.sites import Site
-from .arena import Arena
+from .arena import Life, overwriting, packed
 from .kernels import Kernel, Row, kernel_for
 from .passes import Buffer, Call, Event, Place, is_scalar
 
@@ -48,17 +48,18 @@ class Program:
         self._lock = threading.Lock()
         self._failures: dict[int, Failure] = {CLASHED: (None, None)}
         self._undo: list[tuple[int, Any, tuple[int, int], tuple[int, int]]] = []
-        steps = self._steps(events)
+        written = {buffer for event in events for buffer, _ in event[2]}
+        self._results = {each for each in given if each in written and not each.is_outside}
+        steps = self._steps(overwriting(events, {*given, *inside}))
         self._lasting = {b for _, places, _ in steps for b, _ in places if b.base == FIXED}
         homes = {buffer: (FIXED, buffer.address) for buffer in self._lasting}
         homes |= {buffer: (k, 0) for k, buffer in enumerate(given)}
         homes |= {b: (homes[at][0], offset) for b, (at, offset) in inside.items() if at in homes}
-        arenas = self._place(steps, homes, len(given))
-        self.scratch_bytes = sum(each.size for each in arenas.values())
+        arenas = self._place(steps, homes, given)
+        self.scratch_bytes = sum(arenas.values())
         # Blocks above SMALL come from a pool, and so mostly at the same address as last time.
         self._blocks = [
-            (backend_for(place).allocate, max(each.size, SMALL + 1))
-            for place, each in arenas.items()
+            (backend_for(place).allocate, max(each, SMALL + 1)) for place, each in arenas.items()
         ]
         outside = [each for each in given if each.is_outside and exclusive]
         sizes = [-each.nbytes if each.writes else each.nbytes for each in outside]
@@ -105,21 +106,26 @@ class Program:
             outputs[k - len(inputs)][0].nbytes = room
         return kernel
 
-    def _place(self, steps: list[Any], homes: dict[Buffer, Any], first: int) -> dict[Any, Arena]:
-        """Give each buffer without a home some room, from its first use until its last."""
-        last = {b: k for k, (_, places, _) in enumerate(steps) for b, _ in places if b not in homes}
-        ending: dict[int, list[Buffer]] = {}
-        for buffer, index in last.items():
-            ending.setdefault(index, []).append(buffer)
-        arenas = {place: Arena() for place in dict.fromkeys(buffer.device for buffer in last)}
-        bases = {place: base for base, place in enumerate(arenas, first)}
+    def _place(
+        self, steps: list[Any], homes: dict[Buffer, Any], given: Sequence[Buffer]
+    ) -> dict[Any, int]:
+        """Give each buffer without a home some room. Returns the size of each device's block."""
+        last = {buffer: k for k, (_, places, _) in enumerate(steps) for buffer, _ in places}
+        lives: dict[Buffer, Life] = {}
         for index, (_, places, _) in enumerate(steps):
             for buffer, _ in places:
-                if buffer not in homes:
-                    homes[buffer] = bases[buffer.device], arenas[buffer.device].take(buffer.nbytes)
-            for buffer in ending.get(index, ()):
-                arenas[buffer.device].give_back(homes[buffer][1], buffer.nbytes)
-        return arenas
+                if buffer not in lives:
+                    lives[buffer] = Life(buffer, index, last[buffer])
+        guests = [each for each in lives.values() if each.buffer not in homes]
+        hosts = [lives[each] for each in given if each in self._results and each in lives]
+        sizes = {}
+        for place in dict.fromkeys(each.buffer.device for each in guests):
+            found, size = packed(
+                *([x for x in each if x.buffer.device is place] for each in (guests, hosts))
+            )
+            base, sizes[place] = len(given) + len(sizes), size
+            homes |= {b: (homes[x][0] if x else base, offset) for b, (x, offset) in found.items()}
+        return sizes
 
     def _write(self, steps: list[Any], homes: dict[Buffer, tuple[int, int]]) -> None:
         script = self._script

@@ -75,6 +75,7 @@ class Tracer:
         self.numbers = fixed(0, None, 0)
         self.buffers = [self.numbers, *outside]
         self.has_old_graph = True
+        self.before_first_test: Callable[[], None] | None = None
         self._is_known, self._in_afresh = is_known, False
         self._unused: set[Buffer] = set()
         self._small: dict[int, Place] = {}
@@ -176,6 +177,8 @@ class Tracer:
     def _add(self, op: Any, inputs: list[Place], outputs: list[Place], site: Site) -> None:
         for buffer, _ in outputs:
             buffer.writes += 1
+        if self.before_first_test and not op.numel and op.can_fail:
+            self.before_first_test()
         self.events.append((op, inputs, outputs, site))
 
     def _recorder(self, description: Any, launch: Any) -> Callable[[Sequence[Any], Site], None]:

@@ -19,6 +19,7 @@ from .._core.sites import Site, user_site
 from .._core.state import RAISE, local
 from .._core.storage import array_at
 from .._graph.history import edge_of
+from .._ops.basic import filled
 from .._ops.generator import random_states
 from ..optim.lr_scheduler import LRScheduler
 from .entry import Declined
@@ -26,7 +27,7 @@ from .fusion import fused
 from .gradients import Gradients, Rerun
 from .guards import Surroundings, Test
 from .kinds import random_state, same
-from .outside import is_unwatched, outside_buffers
+from .outside import DroppedGrads, is_unwatched, outside_buffers
 from .passes import Buffer, Untraceable
 from .program import Program
 from .results import Results
@@ -102,6 +103,7 @@ class Variant:
             return self.function(*args, **kwargs)
         randomness = _host_randomness()
         versions = [(x.storage.version, x.storage.unseen) for x in found.tensors]
+        dropped = DroppedGrads(found, tracer)
         with tracer.running():
             result = self.function(*args, **kwargs)
         self._bumps = {
@@ -118,6 +120,7 @@ class Variant:
                 raise Untraceable("it draws random numbers from NumPy or from Python")
             if not self.reason:
                 self.results = Results(found, self._members, tracer, result)
+                self._dropped = dropped.unused(self._members, self.results)
         except Untraceable as error:
             self.reason = self.reason or (str(error), None)
         except RecursionError:
@@ -287,6 +290,12 @@ class Variant:
             lines.append(f"s{name} = {name}._storage")
             watched = f"(s{name}.log is not None or s{name}.guard is not None)"
             lines.append(f"if {watched} and not {unwatched}(s{name}): return {busy}")
+        lines += [f"{name}._leaf.grad = {grad} = None" for name, grad, _ in self._dropped]
+        # The step would have dropped them unread, so any values will do.
+        undo = "".join(
+            f"{name}._leaf.grad = {constant(filled)}({constant(layout)}, 0); "
+            for name, _, layout in self._dropped
+        )
         for buffer, name in storages.items():
             lines.append(
                 f"{name} = {constant(backend_for(buffer.device).allocate)}({buffer.nbytes})"
@@ -302,10 +311,10 @@ class Variant:
             lines.append(f"given = ({', '.join(self._late_arguments)},)")
             lines.append(f"numbers = {constant(self._numbers)}(given)")
             other = constant(Declined(DIFFERS, "a setting of its optimizer"))
-            lines.append(f"if numbers is None: return {other}")
+            lines.append(f"if numbers is None: {undo}return {other}")
             words.append("*numbers")
         lines.append(f"failure = {constant(program.run)}([{', '.join(words)}])")
-        undo = f"{constant(self._take_back)}(given); " * bool(self._lates)
+        undo += f"{constant(self._take_back)}(given); " * bool(self._lates)
         lines.append(f"if failure: {undo}return {constant(Declined)}({FAILED!r}, failure)")
         for name, (version, unseen) in self._written.items():
             lines += [f"s{name}.version += {version}"] * bool(version)
