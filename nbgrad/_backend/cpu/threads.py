@@ -27,13 +27,19 @@ def set_pool_size(count: int) -> None:
     pool[t.THREADS] = min(count, t.MAX_THREADS)
 
 
-def _default_count() -> int:
+def requested_count() -> int | None:
+    """The number of threads that the environment asks for, if it does."""
     for name in ("NBGRAD_NUM_THREADS", "OMP_NUM_THREADS", "NUMBA_NUM_THREADS"):
         if (value := os.environ.get(name, "")).isdecimal() and int(value):
             return int(value)
+    return None
+
+
+def usable_cores() -> set[int]:
+    """The cores that this process may run on."""
     if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+        return os.sched_getaffinity(0)
+    return set(range(os.cpu_count() or 1))
 
 
 def _forget_workers() -> None:
@@ -42,6 +48,6 @@ def _forget_workers() -> None:
     ctypes.memset(POOL_ADDRESS + 8 * t.RECORD, 0, 8 * t.RECORD * (t.MAX_THREADS - 1))
 
 
-set_pool_size(_default_count())
+set_pool_size(requested_count() or len(usable_cores()))
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_workers)
