@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
+import warnings
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
@@ -239,13 +240,22 @@ class ParameterDict(_ParameterHolder, _Named):
 
 
 class DataParallel(Module):
-    """Hold `module` under the name "module", and call it. It runs on its own one device."""
+    """Hold `module` under the name "module", and call it. It runs on its own one device.
+
+    To share a batch among processes, use `nn.parallel.DistributedDataParallel`.
+    """
 
     def __init__(
         self, module: Module, device_ids: Any = None, output_device: Any = None, dim: int = 0
     ) -> None:
         super().__init__()
         self.module, self.device_ids, self.dim = module, list(device_ids or ()), dim
+        if len(self.device_ids) > 1:
+            warnings.warn(
+                "DataParallel runs on one device. To share a batch among processes, use "
+                "nn.parallel.DistributedDataParallel: see docs/distributed.md.",
+                stacklevel=2,
+            )
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         """Call the module."""
