@@ -30,6 +30,7 @@ GROUPS = (
     "sequences",
     "linear_algebra",
     "training",
+    "distributed",
     "startup",
 )
 

@@ -17,6 +17,7 @@ MODULES += [".cuda", ".func", ".nn.utils", ".solvers", ".testing", ".utils.check
 MODULES += [".optim.lr_scheduler", ".utils.data", ".distributions"]
 MODULES += [".backends.cudnn", ".backends.mps", ".random", ".serialization", ".utils.dlpack"]
 MODULES += [".fft", ".linalg"]
+MODULES += [".distributed", ".distributed.nn", ".nn.parallel"]
 ALIASES = {
     "float": "float32",
     "double": "float64",

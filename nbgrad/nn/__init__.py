@@ -7,5 +7,5 @@ from .parameter import Buffer, Parameter
 # A class needs no entry here: `modules` finds it.
 globals().update({name: getattr(modules, name) for name in modules.__all__})
 __all__ = ["Buffer", "Parameter", "functional", "init", "modules", "parameter", "utils"]
-__all__ += modules.__all__
+__all__ += [*modules.__all__, "parallel"]  # which is imported at its first use
 _serve(__name__)
