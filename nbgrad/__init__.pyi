@@ -406,6 +406,7 @@ def digamma_(self: Tensor) -> Tensor:
     """`digamma`, in place. The derivative of `lgamma`."""
 def dist(input: Tensor, other: Tensor, p: _float = 2) -> Tensor:
     """Return the `p`-norm of `input - other`."""
+from nbgrad import distributed as distributed
 from nbgrad import distributions as distributions
 def div(input: Tensor | Number, other: Tensor | Number, *, rounding_mode: str | None = None, out: Tensor | None = None) -> Tensor:
     """`input / other`, rounded if `rounding_mode` is "trunc" or "floor"."""

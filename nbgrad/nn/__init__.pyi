@@ -148,5 +148,6 @@ from nbgrad.nn.modules.padding import ZeroPad3d as ZeroPad3d
 from nbgrad.nn import functional as functional
 from nbgrad.nn import init as init
 from nbgrad.nn import modules as modules
+from nbgrad.nn import parallel as parallel
 from nbgrad.nn import parameter as parameter
 from nbgrad.nn import utils as utils
