@@ -95,8 +95,10 @@ def lasting(storage: Any, place: Any) -> None:
 
 def lasting_storage_at(address: int) -> tuple[Any, Any] | None:
     """The `lasting` storage that holds an address, and its device."""
-    held = list(_lasting.items())
-    return next((x for x in held if 0 <= address - x[0].address < x[0].nbytes), None)
+    for reference in _lasting.keyrefs():  # a copy, as other threads may add to it
+        if (storage := reference()) and 0 <= address - storage.address < storage.nbytes:
+            return storage, _lasting[storage]
+    return None
 
 
 def note_offset(array: Any) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from .._check import audit
 from .._core.errors import DeviceError
+from .._core.locks import freed_by_fork
 from .._core.state import local
 from .._graph.history import edge_of, leaf_of
 from .._graph.nodes import Leaf, Node, stop_hiding
@@ -20,7 +21,7 @@ from .run import AnomalyBackward, Backward, Delivery
 Tensors = Tensor | Sequence[Tensor]
 Gradients = Tensor | Sequence[Tensor | None] | None
 
-_commit_lock = threading.RLock()  # several threads may add to one `.grad`
+_commit_lock = freed_by_fork(threading.RLock())  # several threads may add to one `.grad`
 
 
 def _as_list(values: Any) -> list[Any]:

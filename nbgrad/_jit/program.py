@@ -14,6 +14,7 @@ from .._backend.cpu.table import CLASHED, FINISHED
 from .._backend.launch import identity, prepare_map
 from .._core import dtypes
 from .._core.layout import contiguous
+from .._core.locks import freed_by_fork
 from .._core.sites import Site
 from .arena import Life, overwriting, packed
 from .kernels import Kernel, Row, kernel_for
@@ -45,7 +46,7 @@ class Program:
         self.kernels: dict[Any, Kernel] = {}
         self.counts: Counter[Any] = Counter()
         self.sites: dict[Any, Site] = {}
-        self._lock = threading.Lock()
+        self._lock = freed_by_fork(threading.Lock())
         self._failures: dict[int, Failure] = {CLASHED: (None, None)}
         self._undo: list[tuple[int, Any, tuple[int, int], tuple[int, int]]] = []
         written = {buffer for event in events for buffer, _ in event[2]}

@@ -19,6 +19,7 @@ from .._backend.launch import identity, new_array, put, read, run_map
 from .._backend.tracing import Map, Opaque, Reduce, lasting_storage_at, tracers, unseen
 from .._core.devices import CPU, device
 from .._core.layout import Layout, contiguous
+from .._core.locks import freed_by_fork
 from .._core.sites import Site, user_site
 from .._core.state import local, next_order
 from .._core.storage import Array, Storage
@@ -39,7 +40,7 @@ from .passes import (
 MAX_LAUNCHES = 1_000_000
 _SMALL = 256  # storages up to this size are kept alive, so that their addresses stay unique
 _as_word, _as_float = struct.Struct("q").unpack, struct.Struct("d").pack
-_switching = threading.Lock()
+_switching = freed_by_fork(threading.Lock())
 
 
 class _LateInt(int):

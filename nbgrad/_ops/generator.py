@@ -14,6 +14,7 @@ from .._backend.launch import read
 from .._backend.tracing import afresh, untraceable
 from .._core import dtypes
 from .._core.devices import as_device
+from .._core.locks import freed_by_fork
 from .._graph.tensor import Tensor, as_tensor_argument
 from .._scalar.random import key_of
 from .basic import from_host
@@ -21,7 +22,7 @@ from .publish import enter, function
 
 _PERIOD = 2**62  # of the offset, so that adding a position to it cannot overflow
 _STATE = np.dtype("<u8")
-_generators: weakref.WeakSet[Generator] = weakref.WeakSet()
+_generators: weakref.WeakKeyDictionary[Generator, None] = weakref.WeakKeyDictionary()
 
 
 class Generator:
@@ -31,9 +32,9 @@ class Generator:
 
     def __init__(self, device: Any = "cpu") -> None:
         self.device = as_device(device)
-        self._lock = threading.Lock()
+        self._lock = freed_by_fork(threading.Lock())
         self._restart(0)
-        _generators.add(self)
+        _generators[self] = None
 
     def _restart(self, seed: int, offset: int = 0) -> Generator:
         untraceable("it seeds a random generator")
@@ -92,14 +93,6 @@ class Generator:
         self.set_state(state)
 
 
-def _unlock_all() -> None:
-    for generator in _generators:  # a thread that held a lock does not exist in the child
-        generator._lock = threading.Lock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_unlock_all)
-
 default_generator = Generator()
 default_generator.seed()
 enter("function", "Generator", Generator)
@@ -108,7 +101,8 @@ enter("function", "default_generator", default_generator)
 
 def random_states() -> dict[Generator, tuple[int, int]]:
     """Where every generator stands, as the arguments of `_restart`."""
-    return {each: (each._seed, each._offset) for each in list(_generators)}
+    alive = [each() for each in _generators.keyrefs()]  # a copy, as other threads may add to it
+    return {each: (each._seed, each._offset) for each in alive if each is not None}
 
 
 def reserve(generator: Generator | None, count: int) -> tuple[int, int]:
