@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import os
 import pkgutil
 import sys
 from typing import Any, NoReturn
+
+from .interrupts import import_whole
 
 
 @functools.cache
@@ -36,7 +37,7 @@ def serve(module_name: str) -> None:
         message = f"module {module_name!r} has no attribute {name!r}"
         if not name.startswith("_"):
             if name in submodules(module_name):
-                return importlib.import_module(f"{module_name}.{name}")
+                return import_whole(f"{module_name}.{name}")
             if name in _missing().get(module_name, "").split():
                 message += _explained(module_name, name)
         raise AttributeError(message)

@@ -64,6 +64,15 @@ class State:
         """Nodes that come long after this point are hidden: see `_backend/cpu/collector.py`."""
         self.hide_below: float = next_order() - LONG_GRAPH
 
+    def switch(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """Set some switches, and return what they were."""
+        before = {}
+        for name, value in settings.items():
+            before[name] = getattr(self, name)
+            setattr(self, name, value)
+        self.refresh()
+        return before
+
     def refresh(self) -> None:
         """Swap tables, so that the fast paths test no flag: an empty table sends them on."""
         self.plain = not self.anomaly and self.dual is None
@@ -76,6 +85,19 @@ class _Local(threading.local):
 
 
 local = _Local()
+
+
+class switched:
+    """Sets switches for a block. A generator, cut off by Ctrl-C, would reset them too late."""
+
+    def __init__(self, **settings: Any) -> None:
+        self._settings = settings
+
+    def __enter__(self) -> None:
+        self._before = local.state.switch(self._settings)
+
+    def __exit__(self, *exception: object) -> None:
+        local.state.switch(self._before)
 
 
 def remember(table: dict[Any, Any], key: Any, plan: Any) -> Any:

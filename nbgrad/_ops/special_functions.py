@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core import dtypes
+from .._core.interrupts import import_whole
 from .._core.layout import broadcast_shape, contiguous
 from .._graph.nodes import Label
 from .._graph.record import record
@@ -49,11 +50,11 @@ def _floats(op: str, *operands: Any) -> list[Tensor]:
 
 def _by_scipy(op: str, function: Callable[..., Any], *inputs: Tensor) -> Tensor:
     """A tensor without history, from `function` of `scipy.special` and the inputs in float64."""
-    import scipy.special
+    special = import_whole("scipy.special")
 
     def compute(*arrays: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
-            values = function(scipy.special, *(x.astype(np.float64, copy=False) for x in arrays))
+            values = function(special, *(x.astype(np.float64, copy=False) for x in arrays))
             return np.asarray(values, layout.dtype.numpy)
 
     shape = broadcast_shape(each._layout.shape for each in inputs)

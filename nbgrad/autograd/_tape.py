@@ -6,14 +6,13 @@ their inputs, even when those are one tensor, and the function may write to what
 
 from __future__ import annotations
 
-import contextlib
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._backend.launch import counter
 from .._core.layout import contiguous, row_major
-from .._core.state import local, next_order
+from .._core.state import local, next_order, switched
 from .._engine.custom.node import FunctionNode
 from .._engine.entry import grad
 from .._graph import trees
@@ -102,17 +101,6 @@ def _pinned(tensor: Tensor) -> Tensor:
     return tensor_at(tensor._storage, tensor._layout, tensor._pointer, tensor._edge)
 
 
-@contextlib.contextmanager
-def _switched_on(name: str) -> Iterator[None]:
-    state = local.state
-    before = getattr(state, name)
-    setattr(state, name, True)
-    try:
-        yield
-    finally:
-        setattr(state, name, before)
-
-
 class Tape:
     """Records `call(*copies of the inputs)`, in any grad mode, and keeps its `result`.
 
@@ -123,7 +111,7 @@ class Tape:
         self.connected, self.start = local.state.grad_enabled, next_order()
         copies = [_variable(each) for each in inputs]
         self.inputs = list(map(_pinned, copies))
-        with inference_mode(False), _switched_on("taping"):
+        with inference_mode(False), switched(taping=True):
             self.result = call(*copies)
 
     def reach_outside(self, values: Sequence[Any]) -> list[bool]:
@@ -165,7 +153,7 @@ class Tape:
         """
         live = [k for k, y in enumerate(outputs) if edge_of(y) is not None]
         seeds = [filled(outputs[k]._layout.compact(), 1).requires_grad_() for k in live]
-        with _switched_on("transposing"):
+        with switched(transposing=True):
             pulled = self.pull([outputs[k] for k in live], seeds, True)
         seeds = list(map(_pinned, seeds))  # ends the leaves
 

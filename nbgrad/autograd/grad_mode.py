@@ -35,27 +35,18 @@ class _Switch:
     def _settings(self) -> dict[str, Any]:
         raise NotImplementedError
 
-    def _apply(self, settings: dict[str, Any]) -> dict[str, Any]:
-        state = local.state
-        before = {}
-        for name, value in settings.items():
-            before[name] = getattr(state, name)
-            setattr(state, name, value)
-        state.refresh()
-        return before
-
     def __enter__(self) -> Any:
-        self._undo.append(self._apply(self._settings()))
+        self._undo.append(local.state.switch(self._settings()))
 
     def __exit__(self, *exception: object) -> None:
-        self._apply(self._undo.pop())
+        local.state.switch(self._undo.pop())
 
     def _call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        before = self._apply(self._settings())
+        before = local.state.switch(self._settings())
         try:
             return function(*args, **kwargs)
         finally:
-            self._apply(before)
+            local.state.switch(before)
 
     def __call__(self, function: Function) -> Function:
         def plain(*args: Any, **kwargs: Any) -> Any:
@@ -83,7 +74,7 @@ class _ImmediateSwitch(_Switch):
     """A switch that also works as a plain call."""
 
     def __init__(self) -> None:
-        self._undo = [self._apply(self._settings())]
+        self._undo = [local.state.switch(self._settings())]
         self._pending = True
 
     def __enter__(self) -> Any:
@@ -94,7 +85,7 @@ class _ImmediateSwitch(_Switch):
     def __call__(self, function: Function) -> Function:
         if self._pending:
             self._pending = False
-            self._apply(self._undo.pop())
+            local.state.switch(self._undo.pop())
         return super().__call__(function)
 
 

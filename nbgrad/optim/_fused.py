@@ -7,13 +7,14 @@ from types import MappingProxyType
 from typing import Any
 
 from .._backend.tracing import afresh
+from .._core.state import local
 from .._graph.tensor import Tensor
 from .._ops.basic import filled
 from .._ops.fills import update
 from .._scalar.expr import Expr
 from .._scalar.op import cast
 from .._scalar.ops import parts
-from ..autograd.grad_mode import enable_grad, no_grad
+from ..autograd.grad_mode import enable_grad
 from .optimizer import Optimizer
 
 Kernel = Callable[..., tuple[Expr, ...]]
@@ -75,9 +76,14 @@ class FusedOptimizer(Optimizer):
         if closure is not None:
             with enable_grad():
                 loss = closure()
-        with no_grad():
+        state = local.state
+        enabled = state.grad_enabled
+        try:  # not `with no_grad()`, which Ctrl-C can leave switched on
+            state.grad_enabled = False
             for group in self.param_groups:
                 self._update_group(group)
+        finally:
+            state.grad_enabled = enabled
         return loss
 
     def _recipe(self, group: dict[str, Any], state: dict[str, Any]) -> tuple[Any, ...]:

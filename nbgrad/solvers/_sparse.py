@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from .._backend.launch import run_routine
 from .._core.devices import CPU
+from .._core.interrupts import import_whole
 from .._core.layout import Shape, broadcast_shape, contiguous
 from .._core.storage import Array
 from .._graph.nodes import Label
@@ -147,8 +148,8 @@ class SparsePattern:
         return sum_to(self._product(grad, adjoint, other), shape)
 
     def _factors(self, values: NDArray[Any]) -> Any:
-        from scipy.sparse import csc_array
-        from scipy.sparse.linalg import splu
+        csc_array = import_whole("scipy.sparse").csc_array
+        splu = import_whole("scipy.sparse.linalg").splu
 
         last = self._last
         if last is None or last[0].dtype != values.dtype or not np.array_equal(last[0], values):

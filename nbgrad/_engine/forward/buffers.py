@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ..._core.layout import contiguous
-from ..._core.state import AT_WRITE, local
+from ..._core.state import AT_WRITE, local, switched
 from ..._core.storage import Region
 from ..._graph import gate
 from ..._graph.history import root_of
@@ -21,20 +20,10 @@ from ..._ops.regions import write_region
 Result = TypeVar("Result")
 
 
-@contextlib.contextmanager
-def suspended(grad_enabled: bool | None = None) -> Iterator[None]:
+def suspended(grad_enabled: bool | None = None) -> switched:
     """Compute no tangents for a while. Everything else in this module runs so."""
-    state = local.state
-    before = state.dual, state.grad_enabled
-    state.dual = None
-    if grad_enabled is not None:
-        state.grad_enabled = grad_enabled
-    state.refresh()
-    try:
-        yield
-    finally:
-        state.dual, state.grad_enabled = before
-        state.refresh()
+    enabled = local.state.grad_enabled if grad_enabled is None else grad_enabled
+    return switched(dual=None, grad_enabled=enabled)
 
 
 def give(result: Tensor, tangent: Tensor, fresh: bool = False) -> Tensor:

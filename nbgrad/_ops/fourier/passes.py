@@ -13,6 +13,7 @@ from ..._backend.cpu.threads import get_num_threads
 from ..._backend.launch import call, identity, run_routine
 from ..._backend.tracing import lasting
 from ..._core.devices import CPU
+from ..._core.interrupts import import_whole
 from ..._core.layout import Layout, contiguous, strided
 from ..._core.state import plans, remember
 from ..._core.storage import Array, array_at, storage_on
@@ -53,10 +54,9 @@ class Pass(NamedTuple):
 def _library() -> Any:
     """SciPy's FFT if there is one, as NumPy's is slower."""
     try:
-        import scipy.fft
+        return import_whole("scipy.fft")
     except ImportError:
         return np.fft
-    return scipy.fft
 
 
 def _on_host(step: Pass, x: np.ndarray, out: np.ndarray) -> None:
@@ -93,7 +93,7 @@ def _roots(n: int, dtype: Any) -> Array:
 
 
 def _by_kernel(step: Pass, source: Layout, target: Layout) -> Callable[[Array, Array], None]:
-    from ..._backend.cpu import stockham  # imports Numba
+    stockham = import_whole("nbgrad._backend.cpu.stockham")  # imports Numba
 
     assert step.n <= stockham.LONGEST
     floats, dim = source.dtype.to_real(), step.dim

@@ -9,6 +9,8 @@ import functools
 from pathlib import Path
 from typing import Any
 
+from ...._core.interrupts import import_whole
+
 # Of a convolution: the positions that are summed in registers together, those in a job of the
 # outputs, and those in one pass for the gradient of the weight.
 TILE, CHUNK, PANEL = 6, 96, 192
@@ -19,8 +21,7 @@ BLOCK = 96  # of attention: the queries in a tile, and the keys
 @functools.cache
 def vector_bytes() -> int:
     """The width of the vectors that the loops work on."""
-    import llvmlite.binding as llvm
-
+    llvm = import_whole("llvmlite.binding")
     return 64 if llvm.get_host_cpu_features().get("avx512f") else 32
 
 
