@@ -20,6 +20,16 @@ from .messages import overwritten, refused
 from .watch import COPIED, FREE
 
 
+def check_writable(storage: Storage, op: str) -> None:
+    """Refuse read-only memory. An op with several destinations asks before it writes to any."""
+    if storage.guard is not None and storage.guard.read_only:
+        raise refused(
+            op,
+            "The tensor's memory is read-only: it comes from a NumPy array that is not writeable.",
+            "write to a copy, made with .clone() or nbgrad.tensor(array).",
+        )
+
+
 def before_write(storage: Storage, region: Region | Callable[[], Region], op: str) -> None:
     """Count a write, serve the mode, and log the write if a save may be affected.
 
@@ -27,11 +37,7 @@ def before_write(storage: Storage, region: Region | Callable[[], Region], op: st
     """
     guard = storage.guard
     if guard is not None and guard.read_only:
-        raise refused(
-            op,
-            "The tensor's memory is read-only: it comes from a NumPy array that is not writeable.",
-            "write to a copy, made with .clone() or nbgrad.tensor(array).",
-        )
+        check_writable(storage, op)
     log = guard.log() if guard is not None and guard.log is not None else None
     if (  # `_log` would do no more than append, as it does at each step of a time loop
         log is not None

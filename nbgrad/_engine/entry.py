@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .._check import audit
+from .._check.writes import check_writable
 from .._core.errors import DeviceError
 from .._core.locks import freed_by_fork
 from .._core.state import local
@@ -107,6 +108,8 @@ def _accumulate(deliveries: list[Delivery], create_graph: bool) -> None:
                 "A leaf was given data of another shape or dtype, which its gradient no longer "
                 "fits. Set its .grad to None and run the forward again."
             )
+        if leaf.grad is not None and not create_graph and not leaf.grad._layout.overlaps:
+            check_writable(leaf.grad._storage, "backward")
     # A gradient that is not owned may be some `.grad` that is about to change.
     grads = [
         grad if owned or len(deliveries) == 1 else _standalone(leaf, grad, False, create_graph)

@@ -10,6 +10,7 @@ from typing import Any
 from .._backend.launch import Operand, run_map
 from .._backend.loops import check_devices
 from .._check.messages import refused
+from .._check.writes import check_writable
 from .._core import dtypes
 from .._core.layout import Layout, Shape
 from .._core.state import local
@@ -127,6 +128,7 @@ def check_fits(op: str, result: Layout, target: Tensor, shape: Shape | None = No
 def prepare_out(op: str, result: Layout, out: Tensor, inputs: Sequence[Any]) -> None:
     """Validate an `out=` argument, and give it the result's shape."""
     check_devices(result.device, as_tensor_argument(out, op, "out")._layout)
+    check_writable(out._storage, op)
     if is_dual(out) or (result.dtype.differentiable and any(map(is_dual, inputs))):
         raise NotImplementedError(
             f"{op}(): out=... has no forward mode, but one of the arguments has a tangent. Write "

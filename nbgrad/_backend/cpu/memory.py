@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import itertools
+import os
 import sys
 from typing import Any
 
@@ -15,7 +16,10 @@ from ..._core.storage import Storage
 from ..tracing import note_allocation, tracers
 
 SMALL = 4096
-POOL_CAP = 2**30  # bytes of idle blocks
+_CHOSEN = os.environ.get("NBGRAD_POOL_MIB") or "1024"
+if not _CHOSEN.isdecimal():
+    raise ValueError(f"NBGRAD_POOL_MIB must be a whole number; got {_CHOSEN!r}")
+POOL_CAP = int(_CHOSEN) * 2**20  # bytes of idle blocks
 _CACHE_LINE, _PAGE = 64, 4096
 
 _SMALL_TYPES = [ctypes.c_char * (64 * lines) for lines in range(1, SMALL // 64 + 2)]

@@ -16,7 +16,7 @@ from ..._graph.record import needs_grad, record
 from ..._graph.tensor import Tensor, as_tensor_argument
 from .. import views
 from ..basic import copy_as, hosted, require_cpu
-from ..fills import deliver
+from ..fills import deliver, prepare_out
 from ..joining import cat
 from ..publish import enter
 from ..ranges import eye
@@ -113,6 +113,8 @@ def delivered(op: str, results: Results, out: Out) -> Results:
         return results
     if not isinstance(out, tuple | list) or len(out) != len(results):
         raise TypeError(f"{op}(): argument 'out' must be a tuple of {len(results)} Tensors")
+    for result, target in zip(results, out, strict=True):  # a refusal must leave them all unwritten
+        prepare_out(op, result._layout, target, (result,))
     return type(results)(*(deliver(op, *pair) for pair in zip(results, out, strict=True)))
 
 
