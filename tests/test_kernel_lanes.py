@@ -22,7 +22,7 @@ def value_and_gradients(function, *arrays):
 
 
 def assert_as_in_order(function, *arrays, tolerance=1e-11):
-    with uncompiled(), mock.patch.object(costs.Planner, "choose", return_value=frozenset()):
+    with uncompiled(), mock.patch.object(costs.Planner, "choose", return_value=costs.Plan()):
         expected = value_and_gradients(function, *arrays)
     np.testing.assert_allclose(expected[0], function(*arrays), tolerance)
     for found, wanted in zip(value_and_gradients(function, *arrays), expected, strict=True):

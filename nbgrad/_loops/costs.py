@@ -1,10 +1,10 @@
-"""Guess the cycles that loops take for a call's sizes, to choose those that go in lanes."""
+"""Guess the cycles that loops take for a call's sizes, to put some in lanes or on threads."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 from .._scalar.expr import Expr, printed_operands, walk
 from . import frame as f
@@ -13,23 +13,31 @@ from .analysis import Memory, lengths_in
 from .dependence import POLYNOMIALS, Lockstep, lockstep
 from .integers import polynomial
 from .ir import Block, Loop, Program
+from .lanes import Choice
+from .parallel import has_no_race
 from .sparse import filters_of
 
 MIN_SAVING = 50_000  # cycles, below which the longer compilation does not pay
-MIN_SHARED = 300_000  # cycles, from which threads pay
 MIN_GAIN = 1.5
+_LONG = 1_000_000  # cycles
+_SHARE = 150_000  # cycles that a thread must get, besides those for its own copies of adjoints
+_TEAMS = (2, 8, 32, 128)  # few, since each is compiled separately
 _TRIPS = 8  # of a loop whose count depends on data
 _OPERATORS: dict[Any, Any] = {
-    x: getattr(operator, x) for x in "add sub mul neg lt le eq ne".split()
+    **{name: getattr(operator, name) for name in "add sub mul neg lt le eq ne".split()},
+    "select": lambda test, yes, no: yes if test else no,
+    "floor_divide": lambda a, b: a // (b or 1),
 }
-_OPERATORS |= {"select": lambda test, yes, no: yes if test else no}
-_OPERATORS |= {"floor_divide": lambda a, b: a // (b or 1)}
 # Cycles for one element, alone and in lanes. Memory includes what backward does with it.
 _PLAIN, _ROOT, _POLYNOMIAL, _ROW, _GAPS = (0.5, 0.15), (4, 1.2), (25, 4), (0.8, 0.25), (0.8, 2)
 _LOOP, _CHAIN = 8, 3  # to start a loop, and for the least trip that waits for the one before
 
 
-Choice = tuple[Expr, bool]  # the index of a loop, and whether it goes on threads too
+class Plan(NamedTuple):
+    """What to do with some loops, by their indices, and whether the call is a long one."""
+
+    choices: frozenset[tuple[Expr, Choice]] = frozenset()
+    long: bool = False
 
 
 def _arithmetic(statement: ir.Statement, wide: bool) -> float:
@@ -47,15 +55,12 @@ class Planner:
         self.memory, self.lengths = Memory(program), lengths_in(program)
         self._plans: dict[Loop, Lockstep | None] = {}
 
-    def choose(self, words: Sequence[int], threads: bool) -> frozenset[Choice]:
-        """The loops that should go in lanes, given the parameters and whether there are threads."""
-        values = {
-            x: n for x, n in zip(self.program.parameters, words, strict=True) if x.kind == "i"
-        }
-        chosen = self._best(self.program.body, values, 1)[1]
-        forked = [x for x in ir.statements(self.program.body) if vars(x).get("parallel")]
-        busy = ir.assigned_in(forked)
-        return frozenset((x, large and threads and x not in busy) for x, large in chosen)
+    def choose(self, words: Sequence[int], threads: int, active: Collection[int]) -> Plan:
+        """For these parameters, so many threads, and the roots that will have adjoints."""
+        pairs = zip(self.program.parameters, words, strict=True)
+        estimate = _Estimate(self, {x: n for x, n in pairs if x.kind == "i"}, active)
+        cost, choices = estimate.best(self.program.body, 1, threads)
+        return Plan(frozenset(choices.items()), cost >= _LONG)
 
     def plan_for(self, loop: Loop) -> Lockstep | None:
         """How a loop can run in lanes, if it can."""
@@ -63,12 +68,24 @@ class Planner:
             self._plans[loop] = lockstep(loop, self.memory, self.lengths)
         return self._plans[loop]
 
-    def _guess(self, value: Expr, values: dict[Expr, int]) -> Any:
+    def can_share(self, loop: Loop) -> bool:
+        """Whether threads can share a loop that is no `prange`, and holds none."""
+        forks = any(vars(each).get("parallel") for each in ir.statements([loop]))
+        return not forks and has_no_race(loop, self.memory)
+
+
+class _Estimate:
+    """One pass over a program. Each loop's index is taken to be halfway."""
+
+    def __init__(self, planner: Planner, values: dict[Expr, Any], active: Collection[int]) -> None:
+        self.planner, self.values, self.active = planner, values, active
+
+    def _guess(self, value: Expr) -> Any:
         found: dict[Expr, Any] = {}
         for each in walk([value], printed_operands):
             args = [found[x] for x in printed_operands(each)]
             if not args:
-                found[each] = values.get(each, each.value)
+                found[each] = self.values.get(each, each.value)
             elif each.expansion is not None:
                 found[each] = args[0]
             else:
@@ -76,66 +93,77 @@ class Planner:
                 found[each] = _OPERATORS[each.op](*args) if known else None
         return found[value]
 
-    def _trips(self, loop: Loop, values: dict[Expr, int]) -> int:
-        count = None if loop.count is None else self._guess(loop.count, values)
+    def _trips(self, loop: Any) -> int:
+        count = None if loop.count is None else self._guess(loop.count)
         count = _TRIPS if count is None else min(max(count, 0), 2**40)
-        values[loop.index] = count // 2
+        self.values[loop.index] = count // 2
         for carry in loop.carries:  # such as the shapes of arrays that are swapped
-            values[carry.inside] = values[carry.result] = self._guess(carry.first, values)
+            self.values[carry.inside] = self.values[carry.result] = self._guess(carry.first)
         return count
 
-    def _best(
-        self, block: Block, values: dict[Expr, int], runs: float
-    ) -> tuple[float, list[Choice]]:
-        """The cycles for a block that runs so many times, and the loops that give them."""
-        total, chosen = 0.0, []
+    def best(self, block: Block, runs: float, threads: int) -> tuple[float, dict[Expr, Choice]]:
+        """The cycles of one thread for a block that runs so often, and the choices behind them."""
+        total, chosen = 0.0, {}
         for each in block:
             if isinstance(each, ir.Let | ir.Index) and each.target.kind != "f":
-                values[each.target] = self._guess(each.value, values)
-            total += runs * (
-                _arithmetic(each, False) + _ROW[0] * isinstance(each, ir.Load | ir.Store)
-            )
+                self.values[each.target] = self._guess(each.value)
+            moves = isinstance(each, ir.Load | ir.Store)
+            total += runs * (_arithmetic(each, False) + _ROW[0] * moves)
             if isinstance(each, Loop):
-                parts = [self._loop(each, values, runs)]
+                parts = [self._loop(each, runs, 1 if each.parallel else threads)]
             else:
-                parts = [self._best(inner, values, runs / 2) for inner in each.blocks()]
-            total += sum(cost for cost, _ in parts)
-            chosen += [index for _, indices in parts for index in indices]
+                parts = [self.best(inner, runs / 2, threads) for inner in each.blocks()]
+            for cost, choices in parts:
+                total += cost
+                chosen |= choices
         return total, chosen
 
-    def _loop(self, loop: Loop, values: dict[Expr, int], runs: float) -> tuple[float, list[Choice]]:
-        trips = self._trips(loop, values)
-        cost, chosen = self._best(loop.body, values, runs * trips)
-        inner = list(ir.statements(loop.body))
+    def _loop(self, loop: Loop, runs: float, threads: int) -> tuple[float, dict[Expr, Choice]]:
+        trips = self._trips(loop)
+        cost, chosen = self.best(loop.body, runs * trips, threads)
         if any(each.inside.kind == "f" for each in loop.carries):
             cost = max(cost, runs * trips * _CHAIN)
-        elif trips >= f.LANES and not any(x.blocks() or _arithmetic(x, False) >= 25 for x in inner):
+        elif trips >= f.LANES and not any(
+            each.blocks() or _arithmetic(each, False) >= _POLYNOMIAL[0] for each in loop.body
+        ):
             cost /= 3  # LLVM finds these lanes itself, if there are any
         cost += runs * _LOOP
-        if cost < MIN_SAVING or trips < f.LANES * (
-            16 if loop.parallel else 1
-        ):  # threads need trips
+        if cost < MIN_SAVING or trips < f.LANES:
             return cost, chosen
-        if runs > 1 and filters_of(loop.body, [(x.following, x.inside) for x in loop.carries]):
-            return cost, chosen  # backward can skip most of its trips
-        plan = self.plan_for(loop)
-        if plan is None:
-            return cost, chosen
-        quick = runs * trips * (self._in_lanes(loop.body, loop, plan, values) + 2 / plan.width)
-        quick += cost * plan.width / 2 / trips  # for the trips that are left over
-        if plan.skew:
-            quick *= 1 + plan.skew * plan.width / max(self._trips(loop.body[-1], values), 1)  # type: ignore[arg-type]
-        if cost - quick >= MIN_SAVING and cost >= MIN_GAIN * quick:
-            return quick, [(loop.index, plan.threads and quick >= runs * MIN_SHARED)]
+        # Threads need trips of their own, and backward skips most of those under a cutoff.
+        few = loop.parallel and trips < 16 * f.LANES
+        sparse = runs > 1 and filters_of(loop.body, [(x.following, x.inside) for x in loop.carries])
+        if not (few or sparse) and (plan := self.planner.plan_for(loop)):
+            quick = runs * trips * (self._in_lanes(loop.body, loop, plan) + 2 / plan.width)
+            quick += cost * plan.width / 2 / trips  # for the trips that are left over
+            if plan.skew:
+                quick *= 1 + plan.skew * plan.width / max(self._trips(loop.body[-1]), 1)
+            if cost - quick >= MIN_SAVING and cost >= MIN_GAIN * quick:
+                team = self._team(loop, quick / runs, threads) if plan.threads else 0
+                return quick, {loop.index: Choice(True, team)}
+        if (team := self._team(loop, cost / runs, threads)) and self.planner.can_share(loop):
+            alone = {x: each._replace(shares=0) for x, each in chosen.items() if each.lanes}
+            return cost, alone | {loop.index: Choice(False, 2 * team)}
         return cost, chosen
 
-    def _in_lanes(self, block: Block, loop: Loop, plan: Lockstep, values: dict[Expr, int]) -> float:
+    def _team(self, loop: Loop, cost: float, threads: int) -> int:
+        """How many threads a loop can keep busy, or 0."""
+        memory, lengths, own = self.planner.memory, self.planner.lengths, ir.assigned_in([loop])
+        copied = {root for root, _ in memory.touched(loop.body, ir.Load) if root in self.active}
+        handles = [x for x in lengths if x not in own and memory.roots[x] & copied]
+        sizes = [self._guess(lengths[each]) for each in handles]
+        if threads == 1 or None in sizes:
+            return 0
+        most = cost / (_SHARE + 2 * sum(map(abs, sizes)))
+        return max((n for n in _TEAMS if n <= most and n < 4 * threads), default=0)
+
+    def _in_lanes(self, block: Block, loop: Loop, plan: Lockstep) -> float:
         total = 0.0
         for each in block:
-            varies = not plan.varying.isdisjoint(ir.symbols_in(*each.reads(), *each.defines()))
-            total += (
-                _arithmetic(each, True) if varies else (1 + _arithmetic(each, False)) / plan.width
-            )
+            if plan.varying.isdisjoint(ir.symbols_in(*each.reads(), *each.defines())):
+                total += (1 + _arithmetic(each, False)) / plan.width
+            else:
+                total += _arithmetic(each, True)
             if isinstance(each, ir.Load | ir.Store):
                 form, handle = polynomial(each.place.offset, plan.forms), each.place.handle
                 near = handle in plan.private or handle in plan.own or each in plan.staged
@@ -143,6 +171,6 @@ class Planner:
                     near = plan.varying.isdisjoint(ir.symbols_in(*form.terms() - {loop.index}))
                     near = near and form.factor_of(loop.index).value in (0, 1)
                 total += (_ROW if near else _GAPS)[1]
-            trips = self._trips(each, values) if isinstance(each, Loop) else 1
-            total += sum(trips * self._in_lanes(x, loop, plan, values) for x in each.blocks())
+            trips = self._trips(each) if isinstance(each, Loop) else 1
+            total += sum(trips * self._in_lanes(inner, loop, plan) for inner in each.blocks())
         return total

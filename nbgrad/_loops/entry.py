@@ -227,8 +227,8 @@ class Kernel:
         If one of them requires grad, that is the forward sweep and then the backward one.
         """
         given, reading, compiled = self._prepare(args, kwargs)
-        build = compiled.build(words_of([*given.arrays, *reading.constants], given.numbers))
         wanted = tuple(k for k, x in enumerate(given.arrays) if getattr(x, "requires_grad", False))
+        build = compiled.build(words_of([*given.arrays, *reading.constants], given.numbers), wanted)
         if not wanted:
             return build.plain.text
         forward, backward, _ = build.sweeps(wanted, build.hasty)

@@ -96,7 +96,7 @@ class Sweeps(NamedTuple):
 class Build:
     """A program with some of its loops in lanes, and the layout of its frame."""
 
-    def __init__(self, program: Program, checkpoint: bool) -> None:
+    def __init__(self, program: Program, checkpoint: bool, long: bool) -> None:
         self.program, self.checkpoint = program, checkpoint
         self.start = f.ROOTS + program.roots  # of the program's words
         self.headers = self.start + program.words  # where the arrays' blocks start
@@ -106,7 +106,7 @@ class Build:
         self.places = [
             self.headers + root * self.header + f.PLANES + plane for root, plane in cells
         ]
-        self.hasty = not program.written  # until a gradient has had to be computed again
+        self.hasty = long and not program.written  # until a gradient has to be computed again
         self._sweeps: dict[Hashable, Sweeps] = {}
 
     @functools.cached_property
@@ -152,19 +152,20 @@ class Compiled:
         self.outputs = outputs_of(program)
         self.has_fixed_shapes = has_fixed_shapes(program)
         self._planner = Planner(with_safe_threads(program))
-        self._builds: dict[Hashable, Build] = {}  # by the scale of the sizes, and by the choice
+        self._builds: dict[Hashable, Build] = {}  # by the scale of the sizes, and by the plan
         self._varying: dict[tuple[int, ...], set[int]] = {}
         self._tangents: dict[tuple[int, ...], Compiled] = {}
 
-    def build(self, words: Sequence[int]) -> Build:
+    def build(self, words: Sequence[int], wanted: tuple[int, ...]) -> Build:
         """The code that suits these parameters. Any other would do, but could be slower."""
-        scale = (threads.pool[table.THREADS] > 1, *map(int.bit_length, words))
+        scale = (wanted, threads.pool[table.THREADS], *map(int.bit_length, words))
         if scale not in self._builds:
-            chosen = self._planner.choose([3 << bits >> 2 for bits in scale[1:]], bool(scale[0]))
-            if chosen not in self._builds:
-                program = lanes.with_lanes(self._planner.program, dict(chosen))
-                self._builds[chosen] = Build(program, self.checkpoint)
-            self._builds[scale] = self._builds[chosen]
+            typical = [3 << each.bit_length() >> 2 for each in words]
+            plan = self._planner.choose(typical, threads.get_num_threads(), self.varying(wanted))
+            if plan not in self._builds:
+                program = lanes.with_lanes(self._planner.program, dict(plan.choices))
+                self._builds[plan] = Build(program, self.checkpoint, plan.long)
+            self._builds[scale] = self._builds[plan]
         return self._builds[scale]
 
     def varying(self, moving: tuple[int, ...]) -> set[int]:

@@ -259,6 +259,7 @@ class Loop(Statement):
     trips: how often it ran, if there is a `goes_on`.
     replayed: whether backward runs it again, in place of a tape.
     parallel: whether threads share its trips. Each has its own sums, and `private` planes.
+    shares: into how many parts, at most, they cut a loop that is no `prange`.
     taped: whether those threads keep tapes, rather than run each trip again in backward.
     lanes: whether its trips are the lanes of a vector, which run each statement together.
     """
@@ -274,6 +275,7 @@ class Loop(Statement):
     parallel: bool = False
     private: tuple[Place, ...] = ()
     lanes: bool = False
+    shares: int = 0
     taped: bool = False
 
     def reads(self) -> list[Expr]:

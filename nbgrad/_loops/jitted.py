@@ -99,8 +99,9 @@ def value_and_grad(prepare: Callable[..., Any], examples: Sequence[Any], argnums
     texts = [text for kind, text in leaves if kind[0] == ARRAY]
     wanted = [texts.index(f"a{k}") for k in chosen]
     texts += [f"constant{k}" for k in range(len(reading.constants))]
-    build = compiled.build(words_of([*given.arrays, *reading.constants], given.numbers))
-    sweeps = build.sweeps(tuple(sorted(set(wanted))))
+    moving = tuple(sorted(set(wanted)))
+    build = compiled.build(words_of([*given.arrays, *reading.constants], given.numbers), moving)
+    sweeps = build.sweeps(moving)
 
     parameters = ", ".join(f"a{k}" for k in range(len(kinds)))
     lines = [

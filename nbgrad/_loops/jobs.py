@@ -121,7 +121,7 @@ class _State:
         program = compiled.program
         self.compiled, self.words, self.wanted = compiled, words, wanted
         self.results = [(x, plane) for plane in range(program.planes) for x in program.results]
-        self.build = compiled.build(words)
+        self.build = compiled.build(words, wanted)
         self._choose()
 
     def _choose(self) -> None:

@@ -6,7 +6,7 @@ import functools
 import operator
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._scalar.expr import Expr, native
 from .._scalar.ops.logic import where
@@ -15,6 +15,13 @@ from .analysis import Memory, lengths_in, pruned
 from .dependence import Lockstep, lockstep, varying_in
 from .integers import ZERO, minus, plus, times, whole
 from .ir import INT, Block, Carry, Loop, Program
+
+
+class Choice(NamedTuple):
+    """Whether a loop goes in lanes, and into how many parts threads may cut it."""
+
+    lanes: bool
+    shares: int
 
 
 def _staged(
@@ -56,8 +63,12 @@ def _skewed(inner: Any, lane: Expr, plan: Lockstep) -> Loop:
     return Loop(time, plus(inner.count, plan.skew * (plan.width - 1)), body)
 
 
+def _shared(loop: Loop, shares: int) -> Loop:
+    return replace(loop, parallel=True, shares=shares, taped=True) if shares else loop
+
+
 def _split(
-    loop: Loop, plan: Lockstep, lengths: dict[Expr, Expr], roots: Iterator[int], threads: bool
+    loop: Loop, plan: Lockstep, lengths: dict[Expr, Expr], roots: Iterator[int], shares: int
 ) -> Block:
     """A loop over whole vectors of trips, and then one over the others."""
     assert loop.count is not None
@@ -92,8 +103,7 @@ def _split(
     together = Loop(lane, whole(plan.width), body, own, lanes=True)
     changes = {x: ir.fresh(x.dtype, ir.stem_of(x)) for x in ir.assigned_in([together])}
     count, done = ir.fresh(INT, "n"), ir.fresh(INT, "n")
-    first = Loop(number, count, [together], sums, parallel=threads or loop.parallel)
-    first.taped = threads and not loop.parallel
+    first = _shared(Loop(number, count, [together], sums, parallel=loop.parallel), shares)
     # The last trip runs alone if it must leave its values in an array that lanes have copies of.
     trips = minus(loop.count, int(bool(plan.private)))
     safe = functools.reduce(operator.and_, plan.guards, trips > 0)
@@ -109,8 +119,8 @@ def _split(
     ]
 
 
-def with_lanes(program: Program, chosen: Mapping[Expr, bool]) -> Program:
-    """Put the loops of these indices in lanes, and on threads if True. None lies inside another."""
+def with_lanes(program: Program, chosen: Mapping[Expr, Choice]) -> Program:
+    """Rewrite the loops of these indices. Neither lanes nor threads may nest."""
     if not chosen:
         return program
     memory, lengths = Memory(program), lengths_in(program)
@@ -119,12 +129,16 @@ def with_lanes(program: Program, chosen: Mapping[Expr, bool]) -> Program:
     def visit(block: Block) -> Block:
         result: Block = []
         for each in block:
-            if isinstance(each, Loop) and each.index in chosen:
+            if not (isinstance(each, Loop) and each.index in chosen):
+                result.append(ir.rebuilt(each, visit))
+            elif chosen[each.index].lanes:
                 plan = lockstep(each, memory, lengths)
                 assert plan is not None
-                result += _split(each, plan, lengths, roots, chosen[each.index])
+                result += _split(each, plan, lengths, roots, chosen[each.index].shares)
             else:
-                result.append(ir.rebuilt(each, visit))
+                result.append(
+                    _shared(replace(each, body=visit(each.body)), chosen[each.index].shares)
+                )
         return result
 
     return replace(program, body=pruned(visit(program.body)), roots=next(roots))

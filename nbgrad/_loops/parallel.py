@@ -93,6 +93,13 @@ def _writes_own_rows(loop: Loop, memory: Memory) -> bool:
     return True
 
 
+def has_no_race(loop: Loop, memory: Memory) -> bool:
+    """Whether threads could share a loop's trips."""
+    if loop.goes_on is not None or not _writes_own_rows(loop, memory):
+        return False
+    return all(is_sum(loop, each) for each in loop.carries)
+
+
 def with_safe_threads(program: Program) -> Program:
     """Leave `parallel` set only on the outermost loops that have no race."""
     memory = Memory(program)
@@ -101,8 +108,7 @@ def with_safe_threads(program: Program) -> Program:
         result: Block = []
         for each in block:
             if isinstance(each, Loop) and each.parallel:
-                safe = allowed and each.goes_on is None and _writes_own_rows(each, memory)
-                each = replace(each, parallel=safe and all(is_sum(each, x) for x in each.carries))
+                each = replace(each, parallel=allowed and has_no_race(each, memory))
             inside = allowed and not vars(each).get("parallel")
             result.append(ir.rebuilt(each, lambda inner, free=inside: visit(inner, free)))  # type: ignore[misc]
         return result

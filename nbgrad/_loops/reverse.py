@@ -81,7 +81,7 @@ class _Reversal:
         self.nested = {x for each in loops for x in ir.statements(each.body)}
         in_lanes = {x for each in loops if each.lanes for x in ir.statements(each.body)}
         self.nested -= in_lanes
-        hot = [each.body for each in loops if hasty and each in in_lanes]
+        hot = [each.body for each in loops if hasty]
         self.unguarded = {name for body in hot for name in ir.assigned_in(body)}
         self.stores = {each: self.memory.touched([each], ir.Store) for each in self.order}
         self.last_store = {cell: k for each, k in self.order.items() for cell in self.stores[each]}
@@ -358,8 +358,8 @@ def _refusing_nan(program: Program, root: int, plane: int) -> Block:
 def reverse(program: Program, inputs: Sequence[Cell], hasty: bool) -> Adjoint:
     """Backward turns the adjoints of the outputs into those of `inputs`, and uses up the tape.
 
-    If `hasty`, loops inside lanes let a zero times an infinite slope be NaN, which saves a third
-    of their work. Backward then fails with `NOT_A_NUMBER` if any gradient is that.
+    If `hasty`, loops let a zero times an infinite slope be NaN, which saves up to a third of
+    their work. Backward then fails with `NOT_A_NUMBER` if any gradient is that.
     """
     ways = [_Reversal(program, inputs, undoes, hasty) for undoes in (False, True)]
     best = min((x.run() for x in ways), key=lambda x: _pushes(x.forward) + _pushes(x.backward))

@@ -216,8 +216,9 @@ def _join(frame: Any, child: Any, words: int) -> None:
 
 
 def run_part(table: int, team: int, part: int, parts: int) -> None:
-    """What the pool calls."""
-    call(pointer(team, np.int64)[f.FUNCTION], (_member(team, part),))
+    """What the pool calls. It gives a thread adjacent parts, so take those from opposite ends."""
+    number = parts - 1 - (part >> 1) if part & 1 else part >> 1
+    call(pointer(team, np.int64)[f.FUNCTION], (_member(team, number),))
 
 
 @register_jitable
@@ -226,10 +227,11 @@ def _member(team: int, number: int) -> Any:
 
 
 @register_jitable
-def _fork(frame: Any, part: int, count: int, large: int) -> None:
+def _fork(frame: Any, part: int, count: int, most: int) -> None:
     """Share a loop among the threads of the pool."""
     table, given = pointer(frame[f.THREADS], np.int64), frame[f.TAPE] + 8 * frame[f.TOP]
-    threads = max(1, min(pointer(table[t.POOL], np.int64)[t.THREADS], count)) if large else 1
+    threads = pointer(table[t.POOL], np.int64)[t.THREADS] * frame[f.DETAIL]
+    threads = max(1, min(threads, count, most))
     mode, paused = pointer(given, np.int64)[f.MODE], frame[f.TEAMS]
     if mode == f.RESUMES:
         threads = pointer(paused, np.int64)[f.MEMBERS]

@@ -293,7 +293,10 @@ class Writer:
             self.lines.append(f"{tape}[top + {word}] = {self.name(each)}")
         self.lines.append(f"frame[{f.TOP}] = top")
         count, least = self.text(loop.count), f.MIN_PARALLEL_WORK // max(work_of(loop.body), 1)
-        self.request(f.FORK, len(self.parts), count, f"{count} > {least}")
+        # Two parts for each thread even out trips that grow longer, which those in lanes do not.
+        even = not loop.shares or any(vars(each).get("lanes") for each in loop.body)
+        self.lines.append(f"frame[{f.DETAIL}] = {1 if even else 2}")
+        self.request(f.FORK, len(self.parts), count, loop.shares or f"({count} > {least}) << 16")
         for word, carry in enumerate(loop.carries, f.SUMS):
             self.define(carry.result, f"{self.text(carry.first)} + reals[top + {word}]")
         self.parts.append(self._part(loop, inputs))

@@ -13,6 +13,7 @@ from hypothesis import strategies
 
 import nbgrad
 from nbgrad._loops import costs, frame, ir
+from nbgrad._loops.lanes import Choice
 from nbgrad.autograd import forward_ad
 
 from . import oracle
@@ -146,20 +147,24 @@ def check(call, modes=MODES, expected=None):
 
 @contextlib.contextmanager
 def in_lanes(seed=None, width=2):
-    """Put loops in lanes, however short: the outermost that can be, or with a seed a random few."""
+    """Treat short loops as long: all that can go in lanes do, or with a seed a random few."""
     rng = random.Random(seed or 0)
 
-    def choose(planner, words, threads):
+    def choose(planner, *_):
         def visit(block, forked):
             for each in block:
-                wanted = isinstance(each, ir.Loop) and (seed is None or rng.random() < 0.8)
+                wanted = isinstance(each, ir.Loop) and (seed is None or rng.random() < 0.7)
+                shares = 0 if forked or vars(each).get("parallel") else rng.choice([0, 0, 2, 4])
                 if wanted and (plan := planner.plan_for(each)):
-                    yield each.index, plan.threads and not forked and rng.random() < 0.3
-                else:
-                    for inner in each.blocks():
-                        yield from visit(inner, forked or getattr(each, "parallel", False))
+                    yield each.index, Choice(True, shares * plan.threads)
+                    continue
+                if shared := shares and isinstance(each, ir.Loop) and planner.can_share(each):
+                    yield each.index, Choice(False, shares)
+                for inner in each.blocks():
+                    yield from visit(inner, forked or shared or vars(each).get("parallel"))
 
-        return frozenset(visit(planner.program.body, False))
+        choices = frozenset(visit(planner.program.body, False))
+        return costs.Plan(choices, long=seed is None or rng.random() < 0.7)
 
     with (
         mock.patch.object(costs.Planner, "choose", choose),
