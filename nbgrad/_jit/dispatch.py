@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import threading
 import warnings
 from typing import Any
 
@@ -14,7 +15,9 @@ from .report import because, describe
 from .variant import BUSY, DIFFERS, EAGER, FAILED, MATCHES, Variant
 
 MAX_TRACES = 16
-_MOST_WAITING = 4  # traces that no second call has matched yet, which hold their whole record
+# Traces that no second call has matched yet hold their whole record, so few long ones may wait.
+_MOST_WAITING, _LONG = 4, 10_000
+_LEARNS_AFTER = 2  # traces, which is what a training step takes when all is well
 
 
 class Dispatcher:
@@ -26,6 +29,8 @@ class Dispatcher:
         self.causes: list[str] = []  # of each trace
         self.eager_calls: dict[str, int] = {}
         self._warned = False
+        self._used: dict[type, set[str]] = {}
+        self._compiling = threading.Lock()
 
     def call(self, variants: list[Variant], first: Any, args: Any, kwargs: Any) -> Any:
         """Go on from the answer of the first variant."""
@@ -33,7 +38,7 @@ class Dispatcher:
         for position, variant in enumerate(variants):
             answer = variant.replay(args, kwargs, state) if position else first
             if type(answer) is Declined and answer.kind == MATCHES:
-                variant.compile()
+                self._compile(variant)
                 answer = variant.replay(args, kwargs, state)
             if type(answer) is not Declined:
                 self._prefer(variant)
@@ -62,6 +67,19 @@ class Dispatcher:
             return self._eager(because(stuck) if stuck else reason, args, kwargs, warn=True)
         return self._trace(cause, args, kwargs)
 
+    def _compile(self, variant: Variant) -> None:
+        with self._compiling:
+            if variant.program is not None or variant.reason:  # another thread came first
+                return
+            try:
+                variant.compile()
+            except Exception as error:
+                variant.stay_eager(f"compiling it raised {error!r}", None)
+            except BaseException:  # its record is half rewritten
+                self.variants = [each for each in self.variants if each is not variant]
+                variant.stay_eager("compiling it was interrupted", None)
+                raise
+
     def _prefer(self, variant: Variant) -> None:
         self.variants = [variant, *(each for each in self.variants if each is not variant)]
 
@@ -78,10 +96,14 @@ class Dispatcher:
         return result
 
     def _trace(self, cause: str, args: Any, kwargs: Any) -> Any:
-        variant = Variant(self.function, args, kwargs)
+        variant = Variant(
+            self.function, args, kwargs, self._used, len(self.causes) >= _LEARNS_AFTER
+        )
         result = variant.trace(args, kwargs)
         self.causes.append(cause)
-        waiting = [x for x in self.variants if x.program is None and not x.reason]
+        if variant.is_void:
+            return result
+        waiting = [x for x in self.variants if x.launches_held() > _LONG]
         dropped = waiting[_MOST_WAITING - 1 :]
         self.variants = [variant, *(each for each in self.variants if each not in dropped)]
         return result

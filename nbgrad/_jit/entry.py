@@ -28,7 +28,8 @@ class Jitted:
     __wrapped__: Any
 
     def __init__(self, function: Callable[..., Any], strict: bool) -> None:
-        functools.update_wrapper(self, function, updated=())
+        updated = ("__dict__",) * isinstance(function, types.FunctionType)
+        functools.update_wrapper(self, function, updated=updated)
         self._dispatcher: Any = None
         self._strict = strict
 

@@ -60,6 +60,7 @@ class Level(NamedTuple):
     outputs: tuple[int, ...]
     orders: list[int]
     savings: list[Saving]
+    reads: bool  # anything from forward
 
 
 class Rerun(NamedTuple):
@@ -109,8 +110,10 @@ class Gradients:
         used = {order for level in self.levels for order in level.orders}
         self._spent = [k for k, error in enumerate(self.errors) if error is not None]
         self._spent.sort(key=lambda k: -self.orders[k])
-        if not self._spent:
-            self.inputs = {order: name for order, name in self.inputs.items() if order in used}
+        # An edge to any other input would chain each step to the last, through a carried state.
+        for node in made_since(tracer.start, [outputs[k][0] for k in self._spent]):
+            used.update(each.order for each in (node, *node.edges) if each)
+        self.inputs = {order: name for order, name in self.inputs.items() if order in used}
 
     def _add_level(self, outputs: tuple[int, ...], start: int, stops: set[int]) -> None:
         reached = self.ways[outputs].results
@@ -118,7 +121,8 @@ class Gradients:
             raise Untraceable("its outputs depend on a graph that it cannot reach from its inputs")
         ways = [way for chosen, way in self.ways.items() if chosen[0] in outputs]
         savings = dict.fromkeys(each for way in ways for each in way.savings)
-        self.levels.append(Level(outputs, [x for x in reached if x in stops], list(savings)))
+        orders, reads = [x for x in reached if x in stops], any(way.reads() for way in ways)
+        self.levels.append(Level(outputs, orders, list(savings), reads or bool(savings)))
 
     def plan(self, reachable: set[Buffer]) -> set[Buffer]:
         """Fuse each way. Returns the buffers that forward must keep, which go in `blocks`."""
@@ -156,6 +160,8 @@ class Gradients:
             node = new_node(Compiled, LABEL, tuple([edges[x] for x in level.orders]) or (None,))
             node.gradients, node.level, node.places = self, level, places
             node.rerun, node.used, node.saves = rerun, used, {}
+            if not level.reads:  # no pass would ever free it
+                node.places = [(None, word) for _, word in places]
             for saving in level.savings:
                 storage, pointer = places[self._positions[saving.buffer]]
                 array = array_at(storage, saving.layout, pointer + saving.offset)
@@ -229,6 +235,10 @@ class Compiled(Node):
                 if shared := frees.keys() & ways[earlier,].frees:
                     raise freed(*frees[min(shared)], by)
 
+    def _is_spoilt(self, output: int) -> bool:
+        ways = self.gradients.ways
+        return any(ways[output,].frees.keys() & ways[k,].frees for k in self.used)
+
     def backward(self, run: Any, grad: Any, owned: bool, edges: Edges) -> None:
         gradients, outputs = self.gradients, self.level.outputs
         ways, layouts = gradients.ways, gradients.layouts
@@ -251,7 +261,7 @@ class Compiled(Node):
                     run.send(edge, results[order], run.plain)
         if run.freed is not None:
             self.used |= {k: run.freed for k in chosen if ways[k,].frees}
-            if all(k in self.used for k in outputs):
+            if all(k in self.used or self._is_spoilt(k) for k in outputs):
                 self.places, self.saves, self.rerun = [], {}, None
 
     def _eagerly(self, run: Any, grads: dict[int, Tensor]) -> dict[int, Tensor]:

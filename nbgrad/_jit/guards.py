@@ -7,10 +7,11 @@ names appear only as constants.
 
 from __future__ import annotations
 
-import builtins
+import array
 import collections
-import copyreg
+import contextvars
 import functools
+import sys
 import types
 import weakref
 from collections.abc import Callable, Iterator
@@ -20,32 +21,34 @@ import numpy as np
 
 from .._graph.history import UNTRACKED, edge_of
 from .._graph.tensor import Tensor
+from .._ops.generator import Generator
+from ..nn.modules._calling import _everywhere
+from ..nn.modules.module import _REGISTRIES, Module
+from ..optim import Optimizer
 from ..optim.lr_scheduler import LRScheduler
 from .entry import Jitted
-from .kinds import MISSING, contents, is_library, is_opaque, is_plain, names_in, random_state, same
+from .kinds import (
+    MISSING,
+    PARTS,
+    array_key,
+    classes_in,
+    is_library,
+    is_opaque,
+    is_plain,
+    item_at,
+    item_path,
+    random_state,
+    slot_names,
+)
 from .passes import Untraceable
+from .uses import EVERYTHING, can_be_followed
+from .walk import Slot, Walk
 
 MAX_VALUES = 50_000
 MAX_ARRAY_BYTES = 2**24
-_DYNAMIC = {"eval", "exec", "globals"}
-
-
-class Test(NamedTuple):
-    """A statement, a condition under which the step has changed, or both."""
-
-    statement: str
-    differs: str
-    path: str
-    owner: object  # the id of the dict that holds a plain value, or `LRScheduler` within one
-
-
-class Slot(NamedTuple):
-    """Somewhere that a step can assign to: how to read it, and the source that sets it."""
-
-    read: Callable[[], Any]
-    old: Any
-    assignment: str | None  # with {} for the value, or None if a change cannot be repeated
-    path: str
+_VIEWS = type({}.keys()), type({}.values()), type({}.items())
+_MODULE_STATE = tuple(vars(Module()))
+_WRAPPED = {*functools.WRAPPER_ASSIGNMENTS, "__wrapped__"}
 
 
 class Held(NamedTuple):
@@ -80,60 +83,54 @@ def hook_counts(tensor: Tensor, edge: Any) -> tuple[int, ...]:
     return (len(hooks.functions), len(hooks.sinks), after) if hooks else (0, 0, after)
 
 
-def _array_key(array: np.ndarray) -> tuple[Any, ...]:
-    return array.shape, array.dtype, array.strides, array.tobytes()
+class Surroundings(Walk):
+    """The arguments, and all that they, the function's closure and its globals lead to.
 
+    Of an object whose class is in `used`, only those attributes are followed.
+    """
 
-class Surroundings:
-    """The arguments, and all that they, the function's closure and its globals lead to."""
-
-    def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self.tests: list[Test] = []
-        self.namespace: dict[str, Any] = {
-            each.__name__: each for each in (same, edge_of, standing, contents, _array_key)
-        } | {"MISSING": MISSING}
+    def __init__(self, function: Any, args: Any, kwargs: Any, used: dict[type, set[str]]) -> None:
+        super().__init__()
+        self.namespace |= {"edge_of": edge_of, "standing": standing}
         self.variables: dict[int, str] = {}
         self.tensors: list[Held] = []
-        self.slots: list[Slot] = []
-        self.dicts: list[tuple[dict[Any, Any], dict[Any, Any], str, str]] = []
         self.objects: list[str] = []  # which the step could tell apart by identity
         self.containers: list[str] = []
-        self.names: set[str] = set()  # in the user's code
         self.shared: set[int] = set()  # reached by more than one way
         self.scheduled: set[str] = set()  # variables that only a scheduler leads to
+        self.optimizers: list[Optimizer] = []
+        self.classes: dict[type, None] = {}  # whose objects' attributes need not all be followed
+        self.skipped: list[tuple[type, dict[str, Any], dict[str, Any], set[str]]] = []
         self.problem: str | None = None
+        self._used = used
         self._alive: list[Any] = []
-        self._entries: set[tuple[int, str]] = set()  # of namespaces, by their id
         self._array_bytes = 0
-        self._owner: object = None
-        self._waiting: collections.deque[tuple[Any, str, str, object]] = collections.deque()
-        self._tables: list[tuple[Any, str, set[str], Callable[[str, Any], bool]]] = []
         self._schedulers: list[tuple[Any, str, str]] = []
         self._test("", f"len(args) != {len(args)}", "the number of arguments")
         for position, value in enumerate(args):
             self._visit(value, f"args[{position}]", f"argument {position + 1}")
         self._visit(kwargs, "kwargs", "keyword arguments")
         self._visit(function, self.constant(function), getattr(function, "__name__", "the module"))
-        try:
-            self._finish()
-        except Untraceable as error:
-            self.problem = str(error)
-
-    def constant(self, value: Any) -> str:
-        """A name for a value, in the generated source."""
-        name = f"c{len(self.namespace)}"
-        self.namespace[name] = value
-        return name
+        self._switches()
+        self._finish()
+        self.dicts += [(table, dict(table), source, path) for table, source, path in self._bare]
 
     def forget(self) -> None:
         """Let go of the values, once the source that needs them has been written."""
         del self._alive, self.tensors, self.slots, self.dicts, self._tables, self._waiting
+        del self.optimizers, self.skipped, self._schedulers, self._bare
 
-    def _test(self, statement: str, differs: str, path: str, owner: object = None) -> None:
-        self.tests.append(Test(statement, differs, path, self._owner or owner))
-
-    def _visit(self, value: Any, source: str, path: str, owner: object = None) -> None:
-        self._waiting.append((value, source, path, self._owner or owner))
+    def _switches(self) -> None:
+        """What the package itself keeps in globals."""
+        hooks, path = self.constant(_everywhere), "the hooks of all modules"
+        if _everywhere:
+            self._visit(_everywhere, hooks, path)
+        else:
+            self._test("", hooks, path)
+            self.slots.append(Slot(_everywhere.__len__, 0, None, path))
+        if module := sys.modules.get("nbgrad.distributions.distribution"):
+            table = vars(module.Distribution)
+            self._entry(table, self.constant(table), "_validate_args", "validate_args")
 
     def _finish(self) -> None:
         """Schedulers come last, so that all else is tested even if their tests are left out."""
@@ -142,11 +139,17 @@ class Surroundings:
                 self._owner = LRScheduler
                 self._attributes(*self._schedulers.pop())
             while self._waiting:
-                self._value(*self._waiting.popleft())
-                if len(self.tests) > MAX_VALUES:
-                    raise Untraceable(f"it can reach more than {MAX_VALUES:,} Python values")
-            for table in self._tables:
-                self._named_entries(*table)
+                waiting = self._waiting.popleft()
+                try:
+                    self._value(*waiting)
+                except Untraceable as error:
+                    self.problem = self.problem or str(error)
+                except Exception:  # an object may answer a question in any way
+                    self.problem = self.problem or f"it cannot look into {waiting[2]}"
+                if len(self.tests) + len(self._waiting) > MAX_VALUES:
+                    self.problem = f"it can reach more than {MAX_VALUES:,} Python values"
+                    return
+            self._follow_names()
         self._owner = None
 
     def _value(self, value: Any, source: str, path: str, owner: object) -> None:
@@ -163,6 +166,7 @@ class Surroundings:
         if is_plain(value):
             held = self.constant(value)
             self._test("", f"{source} is not {held} and not same({source}, {held})", path, owner)
+            self._classes_of(value)
             return
         name = self.variables[id(value)] = f"v{len(self.variables)}"
         self._alive.append(value)
@@ -183,35 +187,60 @@ class Surroundings:
             self._function(value, name)
         elif isinstance(value, Jitted):
             self._visit(value.__wrapped__, f"{name}.__wrapped__", path)
+            self._function_attributes(value, name, path, vars(value).keys() <= _WRAPPED)
+        elif isinstance(value, Generator):  # each run draws from it anew
+            self.objects.append(name)
         elif isinstance(value, LRScheduler) and not self._owner:
             self._schedulers.append((value, name, path))
         else:
             self._object(value, name, path)
 
+    def _classes_of(self, plain: Any) -> None:
+        for kind in dict.fromkeys(classes_in(plain)):
+            self._namespace_of(kind, kind.__name__)
+
     def _object(self, value: Any, name: str, path: str) -> None:
         if isinstance(value, dict):
             self._dict(value, name, path)
+            if isinstance(value, collections.defaultdict) and value.default_factory is not dict:
+                self._visit(value.default_factory, f"{name}.default_factory", path)
         elif isinstance(value, tuple | list | collections.deque):
             self._sequence(value, name, path)
-        elif isinstance(value, set | frozenset | bytearray):
-            self._whole(lambda: type(value)(value), name, path)
+        elif isinstance(value, set | frozenset):
+            self._whole(lambda: frozenset(value), name, path)
+            for each in value:
+                if not is_plain(each):
+                    self._visit(each, self.constant(each), f"{path}[...]")
+        elif isinstance(value, bytearray | memoryview | array.array):
+            self._whole(lambda: bytes(value), f"bytes({name})", path)
+        elif isinstance(value, types.MappingProxyType):
+            self._visit(dict(value), f"dict({name})", path)
+        elif isinstance(value, _VIEWS):
+            self._visit([*value], f"[*{name}]", path)
+        elif isinstance(value, contextvars.ContextVar):
+            self._slot(functools.partial(value.get, MISSING), f"{name}.get(MISSING)", None, path)
         elif isinstance(value, np.ndarray):
             self._array_bytes += value.nbytes
             if self._array_bytes > MAX_ARRAY_BYTES or value.dtype.hasobject:
                 raise Untraceable(f"{path} is a NumPy array that it cannot compare at each call")
-            self._whole(lambda: _array_key(value), f"_array_key({name})", path)
+            self._whole(lambda: array_key(value), f"array_key({name})", path)
         elif (state := random_state(value)) is not None:
             self.slots.append(Slot(lambda: random_state(value) == state, True, None, path))
             return
         elif isinstance(value, weakref.ref):
             self._visit(value(), f"{name}()", path)
-        elif parts := next((x for kind, x in _PARTS.items() if isinstance(value, kind)), None):
+        elif parts := next((x for kind, x in PARTS.items() if isinstance(value, kind)), None):
             for part in parts:
                 self._visit(getattr(value, part), f"{name}.{part}", path)
         elif isinstance(value, Iterator):
             raise Untraceable(f"{path} is an iterator, whose state it cannot see")
-        elif not hasattr(value, "__dict__") and not _slot_names(value):
+        elif not hasattr(value, "__dict__") and not slot_names(type(value)):
             self._test("", f"{name} is not {self.constant(value)}", path)
+        elif isinstance(value, Optimizer):
+            self.optimizers.append(value)
+        elif type(value).__module__ == "nbgrad.nn.utils.parametrize":
+            cache = sys.modules[type(value).__module__]._cache
+            self._visit(cache, self.constant(cache), "the cache of parametrize.cached()")
         if type(value) is not collections.OrderedDict:
             self._attributes(value, name, path)
 
@@ -226,15 +255,29 @@ class Surroundings:
             return
         if type(getattr(value, "__dict__", None)) is dict:
             self.objects.append(name)
-            self._visit(vars(value), f"{name}.__dict__", f"{path}.")
-        for slot in _slot_names(value):
+            self._dict_of(value, name, path)
+        for slot in slot_names(type(value)):
             key, read = self.constant(slot), functools.partial(getattr, value, slot, MISSING)
             assignment = f"object.__setattr__({name}, {key}, {{}})"
             self._slot(read, f"getattr({name}, {key}, MISSING)", assignment, f"{path}.{slot}")
 
-    def _slot(self, read: Callable[[], Any], source: str, assignment: Any, path: str) -> None:
-        self.slots.append(Slot(read, read(), assignment, path))
-        self._visit(self.slots[-1].old, source, path)
+    def _dict_of(self, value: Any, name: str, path: str) -> None:
+        kind, table = type(value), vars(value)
+        if kind in self.classes or can_be_followed(kind):
+            self.classes[kind] = None
+        if kind not in self.classes or EVERYTHING in self._used.get(kind, (EVERYTHING,)):
+            self._visit(table, f"{name}.__dict__", f"{path}.")
+            return
+        kept = set(self._used[kind])
+        if isinstance(value, Module):
+            kept.update(_MODULE_STATE, *(table.get(each, ()) for each in _REGISTRIES))
+        self.skipped.append((kind, table, dict(table), kept))
+        self._test(f"d{name} = {name}.__dict__", "", path)
+        for key in sorted(kept):
+            place = f"d{name}[{self.constant(key)}]"
+            source = place if key in table else f"d{name}.get({self.constant(key)}, MISSING)"
+            read = functools.partial(table.get, key, MISSING)
+            self._slot(read, source, place + " = {}", f"{path}.{key}")
 
     def _unpacked(self, source: str, count: int) -> list[str]:
         names = [f"i{len(self.tests)}_{k}" for k in range(count)]
@@ -265,10 +308,13 @@ class Surroundings:
         if len(items) > 16 and is_plain(items):
             self._test("", f"not same((*{name},), {self.constant(items)})", path)
             self.slots.append(Slot(lambda: tuple(value), items, None, path))
+            self._classes_of(items)
             return
+        if len(items) > MAX_VALUES:
+            raise Untraceable(f"it can reach more than {MAX_VALUES:,} Python values")
         self._test("", f"len({name}) != {len(items)}", f"the length of {path}")
         for k, item in enumerate(items):
-            read = functools.partial(_item, value, k)
+            read = functools.partial(item_at, value, k)
             self.slots.append(Slot(read, item, f"{name}[{k}] = {{}}", f"{path}[{k}]"))
             self._visit(item, f"{name}[{k}]", f"{path}[{k}]")
 
@@ -313,93 +359,3 @@ class Surroundings:
             self._visit(leaf.after_accumulate, f"{name}._leaf.after_accumulate", hooks)
             functions = leaf.hooks and leaf.hooks.functions
             self._visit(functions, f"({name}._leaf.hooks and {name}._leaf.hooks.functions)", hooks)
-
-    def _function(self, function: types.FunctionType, name: str) -> None:
-        code, scope, path = function.__code__, function.__globals__, function.__qualname__
-        where = self.constant(scope)
-        differs = (
-            f"{name}.__code__ is not {self.constant(code)} or {name}.__globals__ is not {where}"
-        )
-        self._test("", differs, path)
-        for k, cell in enumerate(function.__closure__ or ()):
-            source = f"{name}.__closure__[{k}]"
-            reading = (
-                f"contents({source})" if contents(cell) is MISSING else f"{source}.cell_contents"
-            )
-            assignment = f"{source}.cell_contents = {{}}"
-            self._slot(functools.partial(contents, cell), reading, assignment, code.co_freevars[k])
-        if is_library(scope.get("__name__")):
-            return
-        for part in ("__defaults__", "__kwdefaults__", "__dict__"):
-            if getattr(function, part):
-                self._visit(getattr(function, part), f"{name}.{part}", f"{path}.{part}")
-        used, names = names_in(code)
-        self.names |= names
-        for each in used:
-            if each in _DYNAMIC and each not in scope:
-                raise Untraceable(f"{path} calls {each}()")
-            if each in scope or not hasattr(builtins, each):
-                self._entry(scope, where, each, each)
-
-    def _entry(self, table: Any, where: str, key: str, path: str) -> None:
-        if (id(table), key) not in self._entries:
-            self._entries.add((id(table), key))
-            name, read = self.constant(key), functools.partial(table.get, key, MISSING)
-            assignment = f"{where}[{name}] = {{}}" if type(table) is dict else None
-            source = f"{where}[{name}]" if key in table else f"{where}.get({name}, MISSING)"
-            self._slot(read, source, assignment, path)
-
-    def _namespace_of(self, value: Any, path: str) -> None:
-        """Watch what the user's code could name in a module or a class of the user's."""
-        if isinstance(value, types.ModuleType) and not is_library(value.__name__):
-            self._tables.append((vars(value), path, set(), lambda key, _: key in self.names))
-        if not isinstance(value, type):
-            return
-        # A library may call what its own classes define, such as `forward`.
-        inherited = {key for x in value.__mro__ if is_library(x.__module__) for key in vars(x)}
-
-        def matters(key: str, entry: Any) -> bool:
-            if not callable(entry) and not isinstance(entry, tuple(_PARTS)):
-                return not key.startswith(("__", "_abc_")) and not hasattr(type(entry), "__get__")
-            named = key in self.names or "getattr" in self.names
-            return named or key in inherited or key.startswith("__")
-
-        for each in value.__mro__:
-            if not is_library(each.__module__) and (id(each), "") not in self._entries:
-                self._entries.add((id(each), ""))
-                self._tables.append((table := vars(each), each.__name__, set(), matters))
-                self._test("", f"len({self.constant(table)}) != {len(table)}", each.__name__)
-
-    def _named_entries(
-        self, table: Any, path: str, done: set[str], matters: Callable[[str, Any], bool]
-    ) -> None:
-        for key, entry in list(table.items()):
-            if key not in done and matters(key, entry):
-                done.add(key)
-                self._entry(table, self.constant(table), key, f"{path}.{key}")
-
-
-_PARTS: dict[Any, tuple[str, ...]] = {
-    types.MethodType: ("__func__", "__self__"),
-    types.BuiltinMethodType: ("__name__", "__self__"),
-    functools.partial: ("func", "args", "keywords"),
-    functools.cached_property: ("func",),
-    property: ("fget", "fset"),
-    staticmethod: ("__func__",),
-    classmethod: ("__func__",),
-}
-
-
-def _slot_names(value: Any) -> list[str]:
-    return copyreg._slotnames(type(value))  # type: ignore[attr-defined, no-any-return]
-
-
-def _item(sequence: Any, position: int) -> Any:
-    return sequence[position] if position < len(sequence) else MISSING
-
-
-def item_path(path: str, key: Any) -> str:
-    """How to speak of an entry of a dict. That of an object's attributes ends in a dot."""
-    if path.endswith("."):
-        return f"{path}{key}"
-    return f"{path}[{key!r}]" if is_plain(key) else f"{path}[...]"

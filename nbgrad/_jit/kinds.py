@@ -7,8 +7,10 @@ import enum
 import functools
 import logging
 import pathlib
+import random
 import sys
 import types
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -21,9 +23,21 @@ _EXACT = (type(None), bool, int, str, bytes, range, types.EllipsisType, enum.Enu
 _EXACT += (pathlib.PurePath, dtype, device)  # type: ignore[assignment]
 _PRINTED = (float, complex, np.generic, slice)  # repr tells 0.0 from -0.0, and NaN equals itself
 _LIBRARIES = {"nbgrad", "numpy", "scipy", "numba", "llvmlite", "pytest", "_pytest", "matplotlib"}
+_LIBRARIES |= {"IPython", "pandas", "sklearn", "tqdm"}
 _MACHINERY = tuple(
     f"nbgrad._{name}" for name in "backend core engine graph jit loops ops scalar".split()
 )
+# The attributes by which each kind of callable leads to other values.
+PARTS: dict[Any, tuple[str, ...]] = {
+    types.MethodType: ("__func__", "__self__"),
+    types.BuiltinMethodType: ("__name__", "__self__"),
+    types.MethodWrapperType: ("__name__", "__self__"),
+    functools.partial: ("func", "args", "keywords"),
+    functools.cached_property: ("func",),
+    property: ("fget", "fset"),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+}
 
 
 def is_plain(value: Any) -> bool:
@@ -33,6 +47,21 @@ def is_plain(value: Any) -> bool:
     if type(value) is slice:
         return is_plain((value.start, value.stop, value.step))
     return isinstance(value, _EXACT + _PRINTED)
+
+
+def classes_in(plain: Any) -> Iterator[type]:
+    """The user's classes within a plain value, such as a named tuple's or an enum's."""
+    if type(plain).__module__ != "builtins" and not is_library(type(plain).__module__):
+        yield type(plain)
+    if isinstance(plain, tuple | frozenset):
+        for each in plain:
+            yield from classes_in(each)
+
+
+def slot_names(kind: type) -> list[str]:
+    """The attributes that `__slots__` gives a class's objects."""
+    tables = [vars(each) for each in kind.__mro__ if "__slots__" in vars(each)]
+    return [k for x in tables for k, v in x.items() if type(v) is types.MemberDescriptorType]
 
 
 def same(a: Any, b: Any) -> bool:
@@ -70,9 +99,9 @@ def random_state(value: Any) -> Any:
     if isinstance(value, np.random.RandomState):
         _, words, *rest = value.get_state()
         return words.tobytes(), rest  # type: ignore[attr-defined]
-    return (
-        value.getstate() if hasattr(value, "getrandbits") and hasattr(value, "gauss_next") else None
-    )
+    if isinstance(value, random.SystemRandom):
+        return ()
+    return value.getstate() if isinstance(value, random.Random) else None
 
 
 @functools.lru_cache(4096)
@@ -95,3 +124,20 @@ def contents(cell: types.CellType) -> Any:
         return cell.cell_contents
     except ValueError:
         return MISSING
+
+
+def array_key(array: np.ndarray) -> tuple[Any, ...]:
+    """All that a step could learn from an array."""
+    return array.shape, array.dtype, array.strides, array.tobytes()
+
+
+def item_at(sequence: Any, position: int) -> Any:
+    """An item, or `MISSING` if the sequence has shrunk."""
+    return sequence[position] if position < len(sequence) else MISSING
+
+
+def item_path(path: str, key: Any) -> str:
+    """How to speak of an entry of a dict. That of an object's attributes ends in a dot."""
+    if path.endswith("."):
+        return f"{path}{key}"
+    return f"{path}[{key!r}]" if is_plain(key) else f"{path}[...]"

@@ -7,10 +7,11 @@ from typing import Any
 
 from .._check.log import live_log
 from .._core.storage import Storage
-from .guards import Held, Surroundings, Test
+from .guards import Held, Surroundings
 from .passes import Buffer
 from .results import Results
 from .tracer import Tracer
+from .walk import Test
 
 
 def is_unwatched(storage: Storage) -> bool:

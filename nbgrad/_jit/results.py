@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import types
 from typing import Any
 
 from .._check.aliases import data_alias, owner_of
@@ -12,12 +13,14 @@ from .._graph.history import UNTRACKED, edge_of, is_view, root_of
 from .._graph.nodes import Node, Read
 from .._graph.tensor import Tensor, empty, tensor_at
 from .._ops.fields import rebind
-from .guards import Held, Surroundings, hook_counts, item_path, standing
-from .kinds import MISSING, is_library, is_opaque, is_plain, same
+from .guards import Held, Surroundings, hook_counts, standing
+from .kinds import MISSING, is_library, is_opaque, is_plain, item_path, same, slot_names
 from .passes import Buffer, Untraceable
 from .tracer import Tracer
 
 _STALE = Node()
+_DICTS = collections.OrderedDict, collections.defaultdict, dict
+_CONSTRUCTORS = [x.__new__ for x in (object, types.SimpleNamespace, *_DICTS)]
 
 
 def view_of(relative: Tensor, layout: Layout, pointer: int, label: Any) -> Tensor:
@@ -28,10 +31,13 @@ def view_of(relative: Tensor, layout: Layout, pointer: int, label: Any) -> Tenso
     return view
 
 
-def bare(kind: type, attributes: dict[str, Any]) -> Any:
+def bare(kind: Any, attributes: dict[str, Any], slots: dict[str, Any]) -> Any:
     """An object with these attributes, made without its `__init__`."""
-    instance: Any = object.__new__(kind)
-    vars(instance).update(attributes)
+    instance = object.__new__(kind) if kind.__new__ is object.__new__ else kind.__new__(kind)
+    if attributes:
+        vars(instance).update(attributes)
+    for name, value in slots.items():
+        object.__setattr__(instance, name, value)
     return instance
 
 
@@ -42,7 +48,12 @@ class Results:
     """
 
     def __init__(
-        self, found: Surroundings, members: dict[Buffer, list[Held]], tracer: Tracer, result: Any
+        self,
+        found: Surroundings,
+        members: dict[Buffer, list[Held]],
+        tracer: Tracer,
+        result: Any,
+        exempt: set[int],
     ) -> None:
         self._found, self._members, self._tracer = found, members, tracer
         helpers = (tensor_at, view_of, bare, data_alias, rebind, empty, gate.replaced)
@@ -64,7 +75,7 @@ class Results:
                 self._bases.setdefault(held.tensor._root, held.name)
         for held in found.tensors:
             self._changes_to(held)
-        self._assignments()
+        self._assignments(exempt)
         self.value = self._source(result)
         if (self._passed - {None}) & {*self.unshared, *(held.edge for held in found.tensors)}:
             raise Untraceable("it returns a view of another view that outlives the call")
@@ -103,19 +114,24 @@ class Results:
         else:
             raise Untraceable(f"it changes the history of {held.path}")
 
-    def _assignments(self) -> None:
+    def _assignments(self, exempt: set[int]) -> None:
+        """Only `afresh` uses the plain values in the dicts whose ids are `exempt`."""
         for read, old, assignment, path in self._found.slots:
             if not same(new := read(), old):
                 if assignment is None or new is MISSING:
                     raise Untraceable(f"it changes {path}")
                 self.effects.append(assignment.replace("{}", self._source(new)))
                 self.assigns_to_containers |= ".grad = " not in assignment
-        left = {id(each): held for late in self._tracer.lates for each, held in late.left}
+        left: dict[int, list[Any]] = {}
+        for each, held in (pair for late in self._tracer.lates for pair in late.left):
+            left.setdefault(id(each), []).append(held)
         for table, old, name, path in self._found.dicts:
             if path == "keyword arguments":
                 continue
             if id(table) in left:
-                if not same((*table.items(),), (*left[id(table)].items(),)):
+                # Its settings are read before the run, so they miss what the step itself assigns.
+                others = left[id(table)][-1:] if id(table) in exempt else [old, *left[id(table)]]
+                if not all(same((*table.items(),), (*each.items(),)) for each in others):
                     raise Untraceable(f"it changes {path.rstrip('.')}")
                 if len(table) == len(old) and all(
                     is_plain(new) or new is old[key] for key, new in table.items()
@@ -151,14 +167,25 @@ class Results:
             return self._define(value, f"({items})" if kind is tuple else built)
         if kind in (dict, collections.OrderedDict):
             items = ", ".join(f"{self._source(k)}: {self._source(v)}" for k, v in value.items())
-            return self._define(value, f"{constant(kind)}({{{items}}})")
-        is_simple = kind.__new__ is object.__new__ and not any(
-            vars(each).get("__slots__") for each in kind.__mro__
-        )
-        if is_simple and hasattr(value, "__dict__") and not is_opaque(value):
-            if not is_library(kind.__module__) or kind.__module__.startswith("nbgrad"):
-                return self._define(value, f"bare({constant(kind)}, {self._source(vars(value))})")
+            if not getattr(value, "__dict__", None):
+                return self._define(value, f"{constant(kind)}({{{items}}})")
+        is_ours = not is_library(kind.__module__) or kind.__module__.startswith("nbgrad")
+        is_known = kind in (types.SimpleNamespace, collections.Counter, *_DICTS)
+        if kind.__new__ in _CONSTRUCTORS and (is_known or is_ours and not is_opaque(value)):
+            return self._instance(value)
         raise Untraceable(f"it returns or keeps a {kind.__name__}, which cannot be made again")
+
+    def _instance(self, value: Any) -> str:
+        constant, kind = self._found.constant, type(value)
+        names = slot_names(kind) + ["default_factory"] * isinstance(value, collections.defaultdict)
+        held = {x: each for x in names if (each := getattr(value, x, MISSING)) is not MISSING}
+        parts = ", ".join(self._source(x) for x in (getattr(value, "__dict__", {}), held))
+        name = self._define(value, f"bare({constant(kind)}, {parts})")
+        if base := next((each for each in _DICTS if isinstance(value, each)), None):
+            for key, each in base.items(value):
+                item = f"{self._source(key)}, {self._source(each)}"
+                self.lines.append(f"{constant(base.__setitem__)}({name}, {item})")
+        return name
 
     def _elements(self, tensor: Tensor, layout: Any = None, pointer: int = 0) -> str:
         """The source of a storage, a layout and a pointer."""

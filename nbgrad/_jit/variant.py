@@ -25,13 +25,15 @@ from ..optim.lr_scheduler import LRScheduler
 from .entry import Declined
 from .fusion import fused
 from .gradients import Gradients, Rerun
-from .guards import Surroundings, Test
-from .kinds import random_state, same
+from .guards import Surroundings
+from .kinds import MISSING, random_state, same
 from .outside import DroppedGrads, is_unwatched, outside_buffers
 from .passes import Buffer, Untraceable
 from .program import Program
 from .results import Results
 from .tracer import Tracer
+from .uses import EVERYTHING, Uses
+from .walk import Test
 from .ways import whole_layout
 
 _SETTINGS = {
@@ -41,11 +43,6 @@ _SETTINGS = {
     "dtypes._default": "the default dtype",
     "devices._default": "the default device",
 }
-# Code that has one of these names may read the values that `afresh` or a scheduler keeps.
-_READS_OPTIMIZER = {"param_groups", "state_dict", "step_count", "getattr", "vars", "__dict__"}
-_READS_SCHEDULER = {"get_last_lr", "get_lr", "last_epoch", "_last_lr", "_step_count"}
-
-
 _TWICE = "its outputs are differentiated with create_graph, outside it"
 DIFFERS, EAGER, MATCHES, BUSY, FAILED = "differs", "eager", "matches", "busy", "failed"
 
@@ -72,12 +69,21 @@ def _host_randomness() -> tuple[Any, ...]:
 
 
 class Variant:
-    """Make one, and call `trace` once. `replay` then returns a result or `Declined`."""
+    """Make one, and call `trace` once. `replay` then returns a result or `Declined`.
+
+    `used` has the attributes that earlier traces touched, by class. If it `learns`, this one adds
+    its own, and is void if it turns out to have watched too few, or needlessly many.
+    """
 
     replay: Callable[..., Any]
 
-    def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self.function, self.found = function, Surroundings(function, args, kwargs)
+    def __init__(
+        self, function: Any, args: Any, kwargs: Any, used: dict[type, set[str]], learns: bool
+    ) -> None:
+        found = self.found = Surroundings(function, args, kwargs, used)
+        self.function, self.is_void, self._used = function, False, used
+        self._uses = Uses(found.classes if learns or used or found.problem else ())
+        self._exempt: set[Any] = set()  # the owners of the tests that can be left out
         self.reason: tuple[str, Site | None] | None = None  # why it stays eager
         self.program: Program | None = None
         self.gradients: Gradients | None = None
@@ -100,11 +106,12 @@ class Variant:
         tracer, found = self.tracer, self.found
         if found.problem:
             self.reason = found.problem, None
-            return self.function(*args, **kwargs)
+            with self._uses.listening():
+                return self.function(*args, **kwargs)
         randomness = _host_randomness()
         versions = [(x.storage.version, x.storage.unseen) for x in found.tensors]
         dropped = DroppedGrads(found, tracer)
-        with tracer.running():
+        with tracer.running(), self._uses.listening():
             result = self.function(*args, **kwargs)
         self._bumps = {
             x.name: (x.storage.version - version, x.storage.unseen - unseen)
@@ -114,18 +121,48 @@ class Variant:
         tracer.check_complete()
         self.reason = tracer.reason
         try:
+            self._exempt = self._left_to_afresh()
             if self._current_settings() != self._settings:
                 raise Untraceable("it changes a mode, or the default dtype or device")
-            if _host_randomness() != randomness:
+            if _host_randomness() != randomness or self._uses.has_entropy:
                 raise Untraceable("it draws random numbers from NumPy or from Python")
             if not self.reason:
-                self.results = Results(found, self._members, tracer, result)
+                self.results = Results(found, self._members, tracer, result, self._exempt)
                 self._dropped = dropped.unused(self._members, self.results)
         except Untraceable as error:
             self.reason = self.reason or (str(error), None)
         except RecursionError:
             self.reason = "it returns or keeps an object that contains itself", None
+        except Exception as error:  # an object may answer a question in any way
+            self.reason = f"looking at what it left raises {type(error).__name__}", None
         return result
+
+    def _left_to_afresh(self) -> set[Any]:
+        """The ids of the dicts whose plain values nothing else can have used."""
+        found, tracer, touched = self.found, self.tracer, self._uses.settings
+        exempt = {id(each) for late in tracer.lates for each, _ in late.left}
+        for optimizer in found.optimizers:
+            groups, state = optimizer.param_groups, optimizer.state
+            for name, held, dicts in (
+                ("param_groups", groups, groups),
+                ("state", state, state.values()),
+            ):
+                ways = {(id(optimizer), name), (id(optimizer), EVERYTHING)} & touched
+                if ways or {id(held), id(vars(optimizer))} & found.shared:
+                    exempt.difference_update(map(id, dicts))
+        return exempt - found.shared - {id(each) for each in tracer.plain_dicts}
+
+    def _learn(self) -> None:
+        found, touched = self.found, self._uses.names
+        for kind, table, old, kept in found.skipped:
+            keys = {*old, *table} - kept
+            touched[kind] |= {x for x in keys if table.get(x, MISSING) is not old.get(x, MISSING)}
+        if "__getattribute__" in found.names:
+            touched = {kind: {EVERYTHING} for kind in touched}
+        self.is_void = any(not touched[kind] <= kept for kind, _, _, kept in found.skipped)
+        self.is_void |= bool(found.problem and touched.keys() - self._used.keys())
+        for kind, names in touched.items():
+            self._used[kind] = names.union(self._used.get(kind, ()))
 
     def trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """`record`, and then prepare to tell whether a later call is the same."""
@@ -133,6 +170,7 @@ class Variant:
             result = self.record(args, kwargs)
             if not self.reason:
                 self._trace_gradients()
+            self._learn()
             self._tests = self._test_lines()
             self._written = self._written_tensors() if not self.reason else {}
             self._forget_values()
@@ -161,7 +199,13 @@ class Variant:
                 inputs[f"{held.name}._leaf"] = edge
         reachable = {*self._members, *results.escaped}
         try:
-            self.gradients = Gradients(tracer, results.outputs, inputs, results.unshared, reachable)
+            before = self.found.snapshot()
+            with self._uses.listening():
+                self.gradients = Gradients(
+                    tracer, results.outputs, inputs, results.unshared, reachable
+                )
+            if not same(self.found.snapshot(), before):
+                raise Untraceable("its backward changes a Python value")
             if self.gradients.levels and local.state.mode is not RAISE:
                 raise Untraceable(f"its graph outlives the call in {local.state.mode} mode")
             for edge, _ in results.outputs if self.gradients.levels else ():
@@ -174,11 +218,8 @@ class Variant:
 
     def _test_lines(self) -> list[str]:
         found, tracer = self.found, self.tracer
-        exempt: set[Any] = set()
-        if not found.names & _READS_OPTIMIZER:
-            exempt = {id(each) for late in tracer.lates for each, _ in late.left}
-            exempt -= found.shared | {id(each) for each in tracer.plain_dicts}
-            exempt |= set() if found.names & _READS_SCHEDULER else {LRScheduler}
+        exempt = self._exempt & self._left_to_afresh() if self._exempt else set()
+        exempt |= set() if self._uses.has_scheduler else {LRScheduler}
         needed = [each.name for each in found.tensors]
         needed += [found.variables.get(id(x), "") for late in tracer.lates for x in late.args]
         if not self.reason:
@@ -240,19 +281,24 @@ class Variant:
         self.found.forget()
         if not self.reason:
             self.results.forget()
-        del self.tracer, self._members
+        del self.tracer, self._members, self._uses
 
     def _function(self, body: list[str]) -> Callable[..., Any]:
         changed = self._constant(Declined(DIFFERS, "something that it can reach"))
         lines = ["def replay(args, kwargs, state):", "  try:", *(f"    {x}" for x in self._tests)]
         lines += ["  except Exception:", f"    return {changed}", *(f"  {x}" for x in body)]
-        exec(compile("\n".join(lines), "<nbgrad.jit>", "exec"), self._namespace)
-        return self._namespace.pop("replay")  # type: ignore[no-any-return]
+        made: dict[str, Callable[..., Any]] = {}
+        exec(compile("\n".join(lines), "<nbgrad.jit>", "exec"), self._namespace, made)
+        return made["replay"]
 
     def stay_eager(self, reason: str, site: Site | None) -> None:
         """From now on, let every call that matches run eagerly."""
         self.reason, self.program, self._events, self._buffers = (reason, site), None, [], []
         self.replay = self._function([f"return {self._constant(Declined(EAGER))}"])
+
+    def launches_held(self) -> int:
+        """The length of the record that waits to be compiled."""
+        return len(self._events)
 
     def compile(self) -> None:
         """Make `replay` run the step, now that a second call has matched."""
@@ -384,7 +430,7 @@ class Variant:
                     return None
                 for generator, position in streams.items():
                     generator._restart(*position)
-                twin = Variant(self.function, args, kwargs)
+                twin = Variant(self.function, args, kwargs, self._used, False)
                 twin.record(args, kwargs)
                 outputs = None if twin.reason else [edge for edge, _ in twin.results.outputs]
                 return outputs and (twin.tracer.start, outputs)

@@ -6,7 +6,7 @@ import functools
 import math
 import operator
 
-from .._backend.launch import counter, prepare_reduce, read
+from .._backend.launch import any_true, counter, prepare_reduce, read
 from .._backend.loops import check_devices
 from .._core import dtypes
 from .._core.layout import Layout, contiguous
@@ -37,6 +37,10 @@ def _census(target: Expr, ignored: Expr, classes: Expr) -> Expr:
     """Sums to the number of targets that count, or to NaN if one is out of range."""
     one = cast(1, dtypes.float64)
     return choose(target == ignored, 0, choose((target >= 0) & (target < classes), one, math.nan))
+
+
+def _is_nan(tally: Expr) -> Expr:
+    return tally != tally
 
 
 def _is_target(position: Expr, target: Expr, ignored: Expr) -> Expr:
@@ -95,6 +99,8 @@ class _Targets:
         self.census(target._pointer, ignored, classes, tally._pointer, 0.0)
         if check_later(target, 0, classes, IndexError, self.complaint, ignored) is not None:
             return cast_to(tally, self.scalar.dtype)
+        if local.state.tracer and not any_true(_is_nan, (tally,), self.tally):
+            return cast_to(tally, self.scalar.dtype)  # so that it may differ in the next run
         count = float(read(tally))
         if math.isnan(count):
             values = read(target).astype("int64")

@@ -53,6 +53,17 @@ class Generator:
         with self._lock:
             self._offset = (self._offset - count) % _PERIOD
 
+    def _advance(self, count: int) -> tuple[()]:
+        self._release(-count)
+        return ()
+
+    def _return_to(self, seed: int, offset: int) -> None:
+        """`_restart`, by a move that a compiled step can repeat from wherever it then stands."""
+        if seed == self._seed:
+            afresh(Generator._advance, Generator._release, self, offset - self._offset)
+        else:
+            self._restart(seed, offset)
+
     def manual_seed(self, seed: int) -> Generator:
         """Restart from `seed`, and return this generator."""
         seed = operator.index(seed)
@@ -68,6 +79,7 @@ class Generator:
 
     def initial_seed(self) -> int:
         """Return the seed that the stream began from."""
+        untraceable("it reads a random generator's state")
         return self._seed
 
     def get_state(self) -> Tensor:

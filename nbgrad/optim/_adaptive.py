@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 import math
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -274,6 +275,10 @@ class RAdam(_Adaptive):
         return _two_moments, self._state_tensors, 1 - beta1, 1 - beta2, 0, *weights
 
 
+# Each state's last products, as dividing is not exact. `jit` would watch them in the optimizer.
+_products: weakref.WeakKeyDictionary[Any, dict[int, Any]] = weakref.WeakKeyDictionary()
+
+
 class NAdam(_Adaptive):
     """Adam with Nesterov momentum, which warms up at the pace of `momentum_decay`."""
 
@@ -297,20 +302,20 @@ class NAdam(_Adaptive):
         differentiable: bool = False,
     ) -> None:
         self._start(locals())
-        self._earlier: dict[int, Any] = {}  # each state's last products, as dividing is not exact
 
     def _momentum(self, group: Settings, step: int) -> float:
         return float(group["betas"][0]) * (1 - 0.5 * 0.96 ** (step * group["momentum_decay"]))
 
     def _advance(self, group: Settings, state: Settings) -> tuple[Any, ...]:
         recipe, before = super()._advance(group, state), state.get("mu_product", 1.0)
-        self._earlier.setdefault(id(state), collections.deque(maxlen=64)).append(before)
+        earlier = _products.setdefault(self, {})
+        earlier.setdefault(id(state), collections.deque(maxlen=64)).append(before)
         state["mu_product"] = before * self._momentum(group, state["step"])
         return recipe
 
     def _retreat(self, group: Settings, state: Settings) -> None:
         super()._retreat(group, state)
-        state["mu_product"] = self._earlier[id(state)].pop()
+        state["mu_product"] = _products[self][id(state)].pop()
 
     def _loaded_state(self, param: Tensor, saved: Settings) -> Settings:
         state = super()._loaded_state(param, saved)

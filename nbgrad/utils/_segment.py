@@ -15,6 +15,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._backend.launch import counter, identity, read
+from .._backend.tracing import unseen
 from .._check.messages import overwritten
 from .._check.saves import Saved, recover, save
 from .._check.verdict import INTACT, OVERWRITTEN, verdict
@@ -65,8 +66,9 @@ def _checksum(saved: Saved, holder: Any) -> tuple[Any, ...]:
         shape, strides, size = (*shape, 2), (*(2 * step for step in strides), 1), 8
     words = array_at(storage, strided(shape, strides, _WORDS[size], layout.device), pointer)
     inputs = words, counter(shape, row_major(shape))
-    total = reduced("sum", _hashed, inputs, contiguous((), dtypes.int64, layout.device))
-    return *kind, int(read(total))
+    # A compiled step repeats both runs as they were traced, so it has nothing to check.
+    total = unseen(reduced, "sum", _hashed, inputs, contiguous((), dtypes.int64, layout.device))
+    return *kind, int(unseen(read, total))
 
 
 class _Hole:
@@ -270,8 +272,8 @@ class Segment:
     def _turn_back(self, stack: contextlib.ExitStack) -> None:
         """Put what the function can reach as it was, until the stack is closed."""
         for generator, state in self.random.items():
-            stack.callback(generator._restart, generator._seed, generator._offset)
-            generator._restart(*state)
+            stack.callback(generator._return_to, generator._seed, generator._offset)
+            generator._return_to(*state)
         for table, name, value in self.attributes:
             if name in table:
                 stack.callback(_put, table, name, table[name])

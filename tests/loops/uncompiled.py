@@ -30,8 +30,12 @@ def call(address, arguments):
 class Maths:
     """Stands for `math` and for nbgrad's own functions. Outside a domain, it gives NaN."""
 
+    def sigmoid(self, x):
+        return 1 / (1 + np.exp(-x))
+
     def __getattr__(self, name):
-        name = name.removeprefix("wide_")
+        if name.startswith("wide_"):
+            return getattr(self, name.removeprefix("wide_"))
         return getattr(np, name, None) or (lambda x: np.float64(getattr(math, name)(x)))
 
 

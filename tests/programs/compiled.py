@@ -7,6 +7,7 @@ import argparse
 import contextlib
 import ctypes
 import functools
+import math
 import random
 import re
 import sys
@@ -25,6 +26,7 @@ from .generate import check_seed
 from .program import listing, namespace
 
 ROUNDS = 4
+_STOOD_IN = {*dir(np), *dir(math), "sigmoid"}
 _SOURCES = ("tensor", "parameter", "array")
 
 
@@ -43,7 +45,8 @@ def uncompiled():
     real, kernel_for = binding.address_of, program.kernel_for
 
     def address_of(source):
-        if "def kernel(frame)" not in source:
+        called = set(re.findall(r"\bmaths\.(?:wide_)?(\w+)", source))
+        if "def kernel(frame)" not in source or "@jitable" in source or called - _STOOD_IN:
             return real(source)
         return ctypes.cast(_callback(source), ctypes.c_void_p).value
 
