@@ -83,7 +83,7 @@ class Way:
         run = Inner(tracer.start, stops, False)
         run.run([(edge, grad) for (edge, _), grad in zip(seeds, grads, strict=True)], None)
         reached = {node.order: _standalone(grad, owned) for node, grad, owned in run.reached}
-        self.events, self._stage = tracer.events, tracer.stage
+        self.events, self._stage, tracer.events = tracer.events, tracer.stage, []
         self.seeds = [_buffer_of(tracer, each) for each in grads]
         self.results = {k: (_buffer_of(tracer, x), x._layout) for k, x in reached.items()}
         nodes = [run.visited[order] for order in sorted(run.visited)]
