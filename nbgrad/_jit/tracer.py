@@ -67,6 +67,7 @@ class Tracer:
 
     def __init__(self, outside: Sequence[Buffer], is_known: Callable[[object], bool]) -> None:
         self.events: list[Event] = []
+        self._forward = self.events
         self.stage = 0  # counts the lists of events: forward's, and then each backward's
         self.lates: list[Late] = []
         self.plain_dicts: list[dict[Any, Any]] = []  # given to `afresh`, and used only once
@@ -103,7 +104,7 @@ class Tracer:
     def give_up(self, reason: str) -> None:
         """Note why the step must stay eager, and where."""
         self.reason = self.reason or (reason, user_site())
-        self.events = []
+        self.events = self._forward = []
 
     def check_complete(self) -> None:
         """Give up if a number from `afresh` went anywhere but to a launch."""
@@ -251,6 +252,18 @@ class Tracer:
             if self.writes_to(array):
                 self.give_up("it changes a tensor that holds a setting of its optimizer")
             return
+        if not self.stage or self.locate(array._pointer)[0].born:
+            self._test(array)
+            return
+        # Backward cannot be taken back, so forward tests what it left, such as a verdict's index.
+        run_map(identity, (array,), new_array(array._layout.compact()))  # it is still needed
+        events, stage, self.events, self.stage = self.events, self.stage, self._forward, 0
+        try:
+            self._test(array)
+        finally:
+            self.events, self.stage = events, stage
+
+    def _test(self, array: Array) -> None:
         expected = self._constant(array)
         layout, found = expected._layout, new_array(expected._layout)
         put(layout, found._pointer, array)
