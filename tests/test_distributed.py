@@ -58,7 +58,7 @@ def test_a_fault_on_one_rank_ends_the_job(fault, messages):
 def test_without_mpi_a_script_runs_alone_but_never_as_several_copies():
     code = f"import sys; sys.modules['mpi4py'] = None\n{START}print(dist.get_world_size())"
     assert python("-c", code).stdout == "1\n"
-    assert "pip install 'nbgrad[mpi]'" in python("-c", code, PMI_SIZE="2").stderr
+    assert "pip install mpi4py" in python("-c", code, PMI_SIZE="2").stderr
     assert "MPI sees no other process" in python("-c", code, WORLD_SIZE="2").stderr
 
 

@@ -528,7 +528,8 @@ def test_memory_stays_flat_in_a_long_training(make):
 def test_memory_beyond_the_cap_goes_back_to_the_system():
     program = """if True:
     import os, nbgrad
-    resident = lambda: int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE") >> 20
+    page = os.sysconf("SC_PAGE_SIZE")
+    resident = lambda: int(open("/proc/self/statm").read().split()[1]) * page >> 20
     nbgrad.ones(300_000)
     before = resident()
     held = [nbgrad.ones(n * 2**18) for n in range(1, 25)]

@@ -46,7 +46,7 @@ from .walk import Slot, Walk
 
 MAX_VALUES = 50_000
 MAX_ARRAY_BYTES = 2**24
-_VIEWS = type({}.keys()), type({}.values()), type({}.items())
+_VIEWS = tuple(type(getattr({}, name)()) for name in ("keys", "values", "items"))
 _MODULE_STATE = tuple(vars(Module()))
 _WRAPPED = {*functools.WRAPPER_ASSIGNMENTS, "__wrapped__"}
 

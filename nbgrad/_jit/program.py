@@ -119,7 +119,7 @@ class Program:
                     lives[buffer] = Life(buffer, index, last[buffer])
         guests = [each for each in lives.values() if each.buffer not in homes]
         hosts = [lives[each] for each in given if each in self._results and each in lives]
-        sizes = {}
+        sizes: dict[Any, int] = {}
         for place in dict.fromkeys(each.buffer.device for each in guests):
             found, size = packed(
                 *([x for x in each if x.buffer.device is place] for each in (guests, hosts))

@@ -32,7 +32,8 @@ def can_be_followed(kind: type) -> bool:
     """Whether all use of the attributes of this class's objects can be seen."""
     if is_library(kind.__module__) or issubclass(kind, Optimizer | LRScheduler | dict | tuple):
         return False
-    return type(kind).__setattr__ is type.__setattr__ and not any(
+    metaclass: Any = type(kind)
+    return metaclass.__setattr__ is type.__setattr__ and not any(
         "__getattribute__" in vars(each) for each in kind.__mro__[:-1]
     )
 

@@ -103,7 +103,7 @@ class _Estimate:
 
     def best(self, block: Block, runs: float, threads: int) -> tuple[float, dict[Expr, Choice]]:
         """The cycles of one thread for a block that runs so often, and the choices behind them."""
-        total, chosen = 0.0, {}
+        total, chosen = 0.0, dict[Expr, Choice]()
         for each in block:
             if isinstance(each, ir.Let | ir.Index) and each.target.kind != "f":
                 self.values[each.target] = self._guess(each.value)

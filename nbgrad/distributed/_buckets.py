@@ -6,6 +6,7 @@ when a bucket starts may differ: inside the pass if `Tap` could plan that, and o
 
 from __future__ import annotations
 
+import functools
 import math
 import weakref
 from collections.abc import Sequence
@@ -77,11 +78,16 @@ class Reducer:
             self.comm = group._comm.Dup()
             weakref.finalize(self, self.comm.free)
         key, me = object(), weakref.ref(self)
+
+        def accumulated(k: int, leaf: Tensor) -> None:
+            if reducer := me():
+                reducer.accumulated(k)
+
         for k, leaf in enumerate(self.leaves):
             hooks = leaf.after_accumulate
             theirs = dict(hooks)  # these must see the average, so they go after
             hooks.clear()
-            hooks[key] = lambda _, k=k: (reducer := me()) and reducer.accumulated(k)  # type: ignore[misc, assignment]
+            hooks[key] = functools.partial(accumulated, k)
             hooks.update(theirs)
             weakref.finalize(self, hooks.pop, key, None)
 

@@ -117,7 +117,7 @@ def current_job() -> Job | None:
             if several or any(os.environ.get(f"{x}_RANK", "0") != "0" for x in ("PMI", "PMIX")):
                 raise DistError(
                     "This is one of several processes, but mpi4py cannot be loaded. Run: "
-                    "pip install 'nbgrad[mpi]'"
+                    "pip install mpi4py"
                 ) from error
         else:
             if MPI.COMM_WORLD.size > 1:
