@@ -18,7 +18,7 @@ test-all: .venv/has-cuda-check
 
 # These use what $(PYTHON) has installed: numba-cuda, pytest, hypothesis and scipy.
 test-gpu:
-	$(PYTHON) -m pytest tests/cuda_cases.py
+	$(PYTHON) -m pytest tests/cuda_cases.py tests/cuda_calls.py
 	$(PYTHON) -m pytest --device cuda $(shell $(PYTHON) -c "import xdist; print('-n auto --maxprocesses 8')" 2>/dev/null)
 
 bench: .venv/has-bench

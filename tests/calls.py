@@ -6,14 +6,20 @@ function gets its arguments from their names, or else needs a line in `ARGUMENTS
 
 import ast
 import fnmatch
+import functools
 import importlib
 import inspect
+import warnings
+import zlib
 
 import numpy as np
+import pytest
 import test_distributions
+from op_table import EXHAUSTIVE
 
 import nbgrad
 from nbgrad._ops.pointwise.forms import FORMS
+from nbgrad.testing import assert_close
 
 MODULES = {
     "": "",
@@ -120,7 +126,8 @@ ARGUMENTS = """
     lu_unpack: *linalg.lu_factor(x())
     linalg.lu_solve: *linalg.lu_factor(x()), x()
     linalg.ldl_solve: *linalg.ldl_factor(c()), c()
-    linalg.ldl_* geqrf multinomial bernoulli poisson unique* Tensor.to_dense: c()
+    multinomial: c(), 2
+    linalg.ldl_* geqrf bernoulli poisson unique* Tensor.to_dense: c()
     linalg.solve_triangular: x(), x(), upper=True
     linalg.tensorinv: x(), 1
     linalg.tensorsolve orgqr: x(), x(3)
@@ -222,7 +229,9 @@ def _arguments(name, function):
         p for p in parameters.values() if p.default is p.empty and p.kind is not p.VAR_KEYWORD
     ]
     texts = [DEFAULTS.get(p.name, "x()") for p in needed]
-    makes = "device" in parameters and "x()" not in texts
+    makes = ("device" in parameters or "options" in parameters) and not any(
+        "x(" in x for x in texts
+    )
     return [", ".join(texts + ["device=place"] * makes)]
 
 
@@ -243,7 +252,16 @@ def _calls():
         yield f"distributions.{name}", f"drawn({made})"
 
 
-CALLS = list(_calls())
+CALLS = [(name, source) for name, source in _calls() if "empty" not in name]  # unset values
+
+
+def sampled(one_in, *always):
+    """The calls of the exhaustive run, or a fixed sample, since they compile many kernels."""
+    return [
+        pytest.param(name, source, id=source[:70])
+        for name, source in CALLS
+        if EXHAUSTIVE or name in always or zlib.crc32(source.encode()) % one_in == 0
+    ]
 
 
 def drawn(distribution):
@@ -332,3 +350,18 @@ def with_gradients(function, *tensors):
         seeds = [seed.to(y.dtype) for seed, y in zip(seeds, outputs, strict=True)]
         results += tensors_in(nbgrad.autograd.grad(outputs, leaves, seeds, allow_unused=True))
     return [each.detach() for each in results]
+
+
+def check_under_jit(call, inside):
+    """Compare four calls on changing data, with backward `inside` or not. Returns the function."""
+    plain = functools.partial(with_gradients, call.function)
+    function = nbgrad.jit(plain if inside else call.function)
+    results = []
+    for each in (function if inside else functools.partial(with_gradients, function), plain):
+        nbgrad.manual_seed(0)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            results.append([[x.clone() for x in each(*call.arguments(seed))] for seed in range(4)])
+    assert_close(*results, equal_nan=True)
+    assert "compiling it raised" not in function.explain(False)
+    return function

@@ -3,6 +3,8 @@
 `--device cuda` runs the same tests on the GPU, or in the simulator: see on_device.py.
 """
 
+import functools
+import gc
 import os
 
 import on_device
@@ -10,6 +12,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import nbgrad
+from nbgrad._core.stack import with_room
 
 # An example may have to compile a kernel, so no limit on time can hold.
 settings.register_profile(
@@ -32,6 +35,14 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if config.getoption("--device") == "cuda":
         config.pluginmanager.register(on_device)
+
+
+def pytest_collection_finish(session):
+    """Spare the tests two of CPython's costs, which take a third of a cold run."""
+    for item in session.items:
+        item.runtest = functools.partial(with_room, item.runtest)
+    gc.freeze()
+    gc.set_threshold(5000)
 
 
 @pytest.fixture(autouse=True)

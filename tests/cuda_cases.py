@@ -666,6 +666,30 @@ def test_training_never_waits(loss_of):
     assert device.downloads == before
 
 
+@pytest.mark.parametrize("loss_of", LOSSES.values(), ids=LOSSES)
+def test_a_compiled_step_gives_the_cpus_numbers(loss_of):
+    def run(place, wrap):
+        nbgrad.manual_seed(0)
+        model = nn.Sequential(nn.Linear(4, 6), nn.Tanh()).to(place)
+        optimizer = OPTIMIZERS["Adam"](model.parameters())
+
+        @wrap
+        def step(x, target):
+            optimizer.zero_grad()
+            (loss := loss_of(model(x), target)).backward()
+            optimizer.step()
+            return loss
+
+        batches = [(nbgrad.randn(6, 4).to(place), nbgrad.randperm(6).to(place)) for _ in range(5)]
+        return step, [*(step(*each) for each in batches), *model.parameters()]
+
+    (step, ours), (_, expected) = run("cuda", nbgrad.jit), run("cpu", lambda step: step)
+    assert "cuda.threadIdx" in step.explain() and "eager" not in step.explain(False)
+    assert "traced 2 of" in step.explain(False)
+    for found, wanted in zip(ours, expected, strict=True):
+        check(found, wanted.detach().numpy())
+
+
 def test_a_kernel_refuses_a_cuda_tensor_and_takes_its_copy():
     cubes = nbgrad.kernel(lambda x, others: np.sum(x * x * others[0]))
     x = nbgrad.tensor([1.0, 2.0], device="cuda", requires_grad=True)

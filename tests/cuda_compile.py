@@ -28,6 +28,7 @@ from nbgrad._backend.cuda.runtime import Geometry, Source
 from nbgrad._backend.cuda.simulator import Simulator
 from nbgrad._backend.launch import run_map
 from nbgrad._core.dtypes import ALL
+from nbgrad._core.stack import with_room
 from nbgrad._core.state import forget_plans
 from nbgrad._scalar.op import MASK, cast
 from nbgrad.nn import functional as F
@@ -262,6 +263,21 @@ def user_ops(part, parts):
     assert len(check_taken("a loop", True)) >= 4
 
 
+def fusion(part, parts):
+    """What `jit` makes of a chain with a broadcast, its sum, its gradients and an optimizer."""
+    w, x = tensor(5, requires_grad=True), tensor(4, 5)
+    optimizer = nbgrad.optim.Adam([w])
+
+    @nbgrad.jit(fullgraph=True)
+    def step(x):
+        optimizer.zero_grad()
+        ((x * w).tanh() * (-x * x).exp()).square().sum().backward()
+        optimizer.step()
+
+    step(x), step(x), device.taken(), step(x)
+    assert len(check_taken("a fused kernel")) >= 2
+
+
 def launch(part, parts):
     """Numba's own dispatcher accepts the signatures and arguments, as far as the driver's door."""
     gpu, base = driver.Gpu(driver.numba_cuda()), "numba.cuda.dispatcher."
@@ -331,4 +347,4 @@ if __name__ == "__main__":
     jobs = sys.argv[1:]
     share = jobs.pop() if "/" in jobs[-1] else "0/1"
     for name in jobs:
-        globals()[name](*map(int, share.split("/")))
+        with_room(globals()[name], *map(int, share.split("/")))

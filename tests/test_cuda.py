@@ -1,6 +1,6 @@
 """CUDA, on a machine with no GPU. Numba picks its simulator at import, so each check is a process.
 
-cuda_cases.py, on_device.py and cuda_compile.py hold the checks themselves.
+cuda_cases.py, cuda_calls.py, on_device.py and cuda_compile.py hold the checks themselves.
 """
 
 import os
@@ -38,11 +38,11 @@ def test_the_cpus_tests_pass_in_the_simulator(share):
 
 
 def test_the_devices_own_tests_pass_in_the_simulator():
-    run(*PYTEST, "tests/cuda_cases.py", simulated=True)
+    run(*PYTEST, "tests/cuda_cases.py", "tests/cuda_calls.py", simulated=True)
 
 
 @pytest.mark.parametrize(
-    "job", ["ops 0/2", "ops 1/2", "templates", "sanity launch training user_ops"]
+    "job", ["ops 0/2", "ops 1/2", "templates", "sanity launch training user_ops fusion"]
 )
 def test_kernels_compile(job):
     if missing := missing_tool():

@@ -8,6 +8,7 @@ import mpmath
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from op_table import EXHAUSTIVE
 
 import nbgrad
 from nbgrad import elementwise
@@ -137,6 +138,6 @@ def test_random_program_printed_for_python(lines):
 
 
 @settings(max_examples=settings().max_examples // 5)
-@given(blocks(2))
+@given(blocks(2 if EXHAUSTIVE else 1))  # nested loops take a minute to compile
 def test_random_program_compiled(lines):
     check(lines, compiled)

@@ -75,7 +75,7 @@ def test_wave_inversion():
 
 
 def test_ptychography():
-    optics = example("ptychography", SIZE=16, WINDOW=8)
+    optics = example("ptychography", SIZE=19, WINDOW=8)
 
     def scenario(wrap):
         specimen = optics.make_specimen().requires_grad_()

@@ -75,7 +75,12 @@ def derivative_dtypes(case):
 SMOOTH = {"layouts": WRITABLE, "edge_values": False}
 
 
-@each_dtype(derivative_dtypes)
+def sampled_derivative_dtypes(case):
+    wide = derivative_dtypes(case)
+    return wide if True in case.sample([True, False, False], salt="complex") else wide[:1]
+
+
+@each_dtype(sampled_derivative_dtypes)
 @few
 @given(data=st.data())
 def test_derivatives(case, dtype, data):

@@ -38,7 +38,7 @@ class _Group:
         """Take note of a pass, if it can join."""
         reads = list(zip(op.inputs, inputs, strict=False))
         written = list(zip(op.outputs, outputs, strict=False))
-        if op.numel == 1:  # single elements of one dtype are the same or apart
+        if is_scalar(op):  # single elements of one dtype are the same or apart
             reads = [each for each in reads if each[1][0].dtype is _MIXED]
             written = [each for each in written if each[1][0].dtype is _MIXED]
         cuts = _joined(self.cuts, op.cuts)
@@ -112,7 +112,7 @@ def _grouped(events: list[Event]) -> list[_Group]:
             group is None
             or group.index < floor
             or floor < group.index < len(groups) - _REACH
-            or ((op.numel > 1 or mixed) and not group.admit(op, inputs, outputs))
+            or ((mixed or not is_scalar(op)) and not group.admit(op, inputs, outputs))
         ):
             group = _Group(len(groups))
             groups.append(group)

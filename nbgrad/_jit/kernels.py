@@ -97,19 +97,16 @@ def _device_kernel(
     writes: list[tuple[int, int]],
 ) -> Kernel:
     """A block reduction for each total, and then, as it may overwrite their inputs, one map."""
-    backend, rows = backend_for(op.device), []
+    plans, rows, texts = backend_for(op.device).plans, [], []
     kinds = "".join("d" if x.role is NUMBER and x.value.kind == "f" else "q" for x in op.inputs)
     for k, total in totals.items():
-        launch = backend.plan_reduce(
+        launch = plans.plan_reduce(
             total.reducer, inputs, total.value, shape_of(op), total.layout, None
         )
         rows.append(Row(lambda *x, run=launch: run(*x, 0.0), [*reads, (k, 0)], kinds + "q"))
+        texts.append(launch.source)
     if outputs:
-        rows.append(
-            Row(backend.plan_map(inputs, outputs), reads + writes, kinds + "q" * len(writes))
-        )
-    formulas = source.scalar_source(
-        [(each.value, source.NUMBER) for each in op.inputs],
-        [(each.value, k) for k, each in enumerate(op.outputs, len(op.inputs))],
-    )
-    return Kernel(rows, formulas, {})
+        launch = plans.plan_map(inputs, outputs)
+        rows.append(Row(launch, reads + writes, kinds + "q" * len(writes)))
+        texts.append(launch.source)
+    return Kernel(rows, "\n".join(texts), {})

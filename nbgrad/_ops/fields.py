@@ -109,9 +109,11 @@ def _set_grad(self: Tensor, value: Tensor | None) -> None:
     if value is self:
         raise RuntimeError("can't assign Variable as its own grad")
     if not _alike(mine, given):
+        kinds = [
+            f"size {list(x.shape)}, dtype {x.dtype} and device {x.device}" for x in (given, mine)
+        ]
         raise RuntimeError(
-            f"attempting to assign a gradient of size {list(given.shape)} and dtype {given.dtype} "
-            f"to a tensor of size {list(mine.shape)} and dtype {mine.dtype}"
+            f"attempting to assign a gradient of {kinds[0]} to a tensor of {kinds[1]}"
         )
     leaf_of(self).grad = value
 

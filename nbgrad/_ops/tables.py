@@ -9,13 +9,20 @@ from typing import Any
 import numpy as np
 
 from .._core import dtypes
-from .._graph.tensor import Tensor
+from .._core.devices import CPU
+from .._core.layout import contiguous
+from .._graph.tensor import Tensor, empty
 from .basic import from_host
 from .options import finished, new_layout
 from .publish import function
 
 Profile = Callable[[np.ndarray, int], Any]
 BLACKMAN = (0.42, 0.5, 0.08)
+
+
+def _positions(count: int) -> np.ndarray:
+    empty(contiguous((int(count),), dtypes.int64, CPU))  # refuses a size as other ops do
+    return np.arange(count)
 
 
 def _constant(op: str, values: np.ndarray, default: Any, options: dict[str, Any]) -> Tensor:
@@ -33,7 +40,7 @@ def window(
     """The `profile` of positions that count from 0, and of the position at which it ends."""
     if operator.index(length) < 0:
         raise RuntimeError(f"{op}() requires a non-negative length, but got {length}")
-    values = profile(np.arange(length), length - (not periodic)) if length > 1 else np.ones(length)
+    values = profile(_positions(length), length - (not periodic)) if length > 1 else np.ones(length)
     return _constant(op, values, None, options)
 
 
@@ -96,14 +103,14 @@ def kaiser_window(
 def _triangle_indices(op: str, row: int, col: int, offset: int, options: dict[str, Any]) -> Tensor:
     if min(operator.index(row), operator.index(col)) < 0:
         raise RuntimeError(f"{op}(): row and col must be non-negative, but got {row} and {col}")
-    rows = np.arange(row)
+    rows = _positions(row)
     diagonal = rows + min(max(operator.index(offset), -row), col)
     if op == "tril_indices":
         first, counts = 0 * rows, (diagonal + 1).clip(0, col)
     else:
         first = diagonal.clip(0, col)
         counts = col - first
-    columns = np.arange(counts.sum()) + np.repeat(first + counts - counts.cumsum(), counts)
+    columns = _positions(counts.sum()) + np.repeat(first + counts - counts.cumsum(), counts)
     return _constant(op, np.stack([np.repeat(rows, counts), columns]), dtypes.int64, options)
 
 

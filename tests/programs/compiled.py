@@ -46,7 +46,7 @@ def uncompiled():
 
     def address_of(source):
         called = set(re.findall(r"\bmaths\.(?:wide_)?(\w+)", source))
-        if "def kernel(frame)" not in source or "@jitable" in source or called - _STOOD_IN:
+        if "def kernel(frame)" not in source or "jitable" in source or called - _STOOD_IN:
             return real(source)
         return ctypes.cast(_callback(source), ctypes.c_void_p).value
 

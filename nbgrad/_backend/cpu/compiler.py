@@ -12,13 +12,13 @@ import hashlib
 import importlib.util
 import json
 import os
-import re
 import sys
 import threading
 import time
 from pathlib import Path
 from typing import Any
 
+from ..._core.stack import with_room
 from .. import cache
 
 _HERE = Path(__file__).parent
@@ -96,7 +96,7 @@ def _imports(module: Any, wrapper: str) -> dict[str, bool]:
     Numba's wrapper calls on Numba only to report an exception, which most kernels cannot raise.
     """
     bodies = "".join(str(f) for f in module.functions if not f.is_declaration and f.name != wrapper)
-    can_raise = bool(re.search(r"ret i32 (?!0\b)", bodies))
+    can_raise = "picklebuf" in bodies  # where Numba keeps an exception's class and text
     return {
         value.name: can_raise or not value.name.startswith(_REPORTING) or f"@{value.name}" in bodies
         for value in (*module.functions, *module.global_variables)
@@ -131,7 +131,7 @@ def address_of(source: str) -> int:
                 key = hashlib.sha256(_environment() + source.encode()).hexdigest()[:40]
                 payload = cache.load(key)
                 if payload is None:
-                    payload = _compile(source)
+                    payload = with_room(_compile, source)
                     cache.store(key, payload)
                 else:
                     statistics["loaded"] += 1

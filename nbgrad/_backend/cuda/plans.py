@@ -60,7 +60,9 @@ class Nest(NamedTuple):
 
     @property
     def reach(self) -> int:
-        """A bound on every position and offset."""
+        """A bound on every position and offset. Only wide ones have a sign."""
+        if any(step < 0 for each in self.steps for step in each):
+            return 2**63
         ends = (sum(map(math.prod, zip(self.sizes, each, strict=True))) for each in self.steps)
         return max([self.total, *ends])
 
@@ -89,7 +91,7 @@ def bind(
     scalars = [(k, each.layout) for k, each in enumerate(inputs) if each.layout and each.on_host]
     integers = [k for k, x in enumerate(inputs) if x.layout is None and x.symbol.kind == "i"]
     if not scalars and not integers:
-        return lambda *values: kernel(*values, *fixed)
+        return _showing(source, lambda *values: kernel(*values, *fixed))
 
     def launch(*given: Any) -> None:
         values = list(given)
@@ -100,6 +102,11 @@ def bind(
             values[k] = cpu.read(layout, values[k]).item()
         kernel(*values, *fixed)
 
+    return _showing(source, launch)
+
+
+def _showing(source: Source, launch: Any) -> Any:
+    launch.source = source.text  # for `explain()`
     return launch
 
 
@@ -134,7 +141,7 @@ def plan_map(inputs: Sequence[Input], outputs: Sequence[Output]) -> Launch:
     )
     launch = bind(source, shape, fixed, inputs)
     # A caller may add the address of an output that is an input, as the CPU ignores it.
-    return lambda *given: launch(*given[: len(operands)])
+    return _showing(source, lambda *given: launch(*given[: len(operands)]))
 
 
 def _in_tiles(
@@ -228,7 +235,7 @@ def _plan_totals(
         accumulate(*values[:-2], scratch.address, 0.0)
         merge(scratch.address, *values[-2:])
 
-    return launch
+    return _showing(source, launch)
 
 
 def plan_reduce(

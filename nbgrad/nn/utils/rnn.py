@@ -76,7 +76,9 @@ class PackedSequence(_Fields):
 
 def invert_permutation(permutation: Tensor | None) -> Tensor | None:
     """Return the permutation that undoes this one, or None for None."""
-    return None if permutation is None else permutation.argsort()
+    if permutation is None:
+        return None
+    return permutation.scatter(0, permutation, _indices(np.arange(len(permutation)), permutation))
 
 
 def _indices(values: Any, like: Tensor) -> Tensor:
