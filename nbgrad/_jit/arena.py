@@ -28,6 +28,30 @@ def padded(nbytes: int) -> int:
     return ((nbytes + _LINE - 1) & -_LINE) + (3 * _LINE if nbytes >= 16384 else 0)
 
 
+def freeing_first(events: list[Event], placed: Container[Buffer]) -> list[Event]:
+    """The events, with two independent calls swapped where the second frees more than it takes.
+
+    The two products of a layer's backward are such a pair.
+    """
+    first, last = dict[Buffer, int](), dict[Buffer, int]()
+    for k, (_, inputs, outputs, _) in enumerate(events):
+        for buffer, _ in inputs + outputs:
+            first.setdefault(buffer, k)
+            last[buffer] = k
+    result = list(events)
+    for k in range(1, len(events)):
+        a, b = events[k - 1], events[k]
+        if result[k - 1] is not a or any(x[0].numel or x[0].can_fail for x in (a, b)):
+            continue
+        used = [{buffer for buffer, _ in x[1] + x[2]} for x in (a, b)]
+        if any(buffer in used[1 - n] for n, x in enumerate((a, b)) for buffer, _ in x[2]):
+            continue
+        own = [x for x in used[1] - used[0] if x not in placed and x.base is None]
+        if sum(x.nbytes * ((last[x] == k) - (first[x] == k)) for x in own) > 0:
+            result[k - 1], result[k] = b, a
+    return result
+
+
 def overwriting(events: list[Event], placed: Container[Buffer]) -> list[Event]:
     """The events, with each new buffer written over an input that dies there, if one is alike."""
     last = {buffer: k for k, event in enumerate(events) for buffer, _ in event[1] + event[2]}

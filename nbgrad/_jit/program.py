@@ -16,7 +16,7 @@ from .._core import dtypes
 from .._core.layout import contiguous
 from .._core.locks import freed_by_fork
 from .._core.sites import Site
-from .arena import Life, overwriting, packed
+from .arena import Life, freeing_first, overwriting, packed
 from .kernels import Kernel, Row, kernel_for
 from .passes import Buffer, Call, Event, Place, is_scalar
 
@@ -51,7 +51,8 @@ class Program:
         self._undo: list[tuple[int, Any, tuple[int, int], tuple[int, int]]] = []
         written = {buffer for event in events for buffer, _ in event[2]}
         self._results = {each for each in given if each in written and not each.is_outside}
-        steps = self._steps(overwriting(events, {*given, *inside}))
+        placed = {*given, *inside}
+        steps = self._steps(overwriting(freeing_first(events, placed), placed))
         self._lasting = {b for _, places, _ in steps for b, _ in places if b.base == FIXED}
         homes = {buffer: (FIXED, buffer.address) for buffer in self._lasting}
         homes |= {buffer: (k, 0) for k, buffer in enumerate(given)}

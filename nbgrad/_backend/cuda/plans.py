@@ -191,7 +191,7 @@ def _plan_totals(
     """The launch of `plan_reduce`, for an `out` with as many dimensions as `shape`."""
     steps = [strides_of(each.layout, shape) for each in inputs]
     arrays = [s for s, each in zip(steps, inputs, strict=True) if each.layout]
-    order = memory_order(shape, max(arrays, key=lambda s: sum(map(bool, s))))
+    order = memory_order(shape, max(arrays or [(0,) * len(shape)], key=lambda s: sum(map(bool, s))))
     kept_dims = [dim for dim in order if out.shape[dim] != 1]
     folded = make_nest(shape, steps, [dim for dim in order if dim not in kept_dims])
 
