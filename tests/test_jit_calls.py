@@ -1,6 +1,5 @@
 """Every public function gives its eager values and gradients under `jit`."""
 
-
 import pytest
 from calls import Call, check_under_jit, matches, sampled
 from test_jit import is_compiled, quick_kernels  # noqa: F401

@@ -261,14 +261,11 @@ def test_loop_is_vectorised(name, dtype):
 
 
 @each_dtype
-def test_primitives_keep_their_width(dtype):
+def test_fma_rounds_once_and_keeps_its_width(dtype):
     @numba.njit
     def primitives(x, y, z):
-        bits = maths.float_bits(z)
-        return maths.fma(x, y, z), bits, maths.bits_float(bits)
+        return maths.fma(x, y, z)
 
     eps, real = np.finfo(dtype).eps, numba.from_dtype(dtype)
-    integer = np.dtype(f"int{width(dtype)}")
-    assert primitives(1 + eps, 1 - eps, dtype(-1)) == (-eps * eps, dtype(-1).view(integer), -1)
-    returned = primitives.nopython_signatures[0].return_type
-    assert tuple(returned) == (real, numba.from_dtype(integer), real)
+    assert primitives(1 + eps, 1 - eps, dtype(-1)) == -eps * eps
+    assert primitives.nopython_signatures[0].return_type == real

@@ -1,12 +1,10 @@
-"""NumPy's meaning for subscripts, whole-array expressions and array functions, as loops."""
+"""NumPy's meaning for subscripts and whole-array expressions, as loops."""
 
 from __future__ import annotations
 
 import functools
-import math
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +16,7 @@ from .._scalar.op import cast
 from .._scalar.ops.arithmetic import floor_divide
 from .._scalar.ops.logic import where
 from .._scalar.reader.limits import Refusal
-from .._scalar.reader.values import FALSE, is_number, kind_of, widest
+from .._scalar.reader.values import is_number, kind_of
 from . import ir
 from .emitter import FIRST, SECOND, Emitter
 from .integers import ONE, ZERO, bare, minus, plus, times, whole
@@ -29,7 +27,9 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {}  # each takes the emitter, then th
 METHODS: dict[str, Callable[..., Any]] = {}
 
 
-def _handles(*names: Any) -> Callable[[Any], Any]:
+def handles(*names: Any) -> Callable[[Any], Any]:
+    """Enter a handler for these functions, and for the methods with these names."""
+
     def enter(handler: Any) -> Any:
         for each in names:
             (METHODS if isinstance(each, str) else FUNCTIONS)[each] = handler
@@ -38,7 +38,8 @@ def _handles(*names: Any) -> Callable[[Any], Any]:
     return enter
 
 
-def _array(value: Any) -> Array:
+def as_array(value: Any) -> Array:
+    """The value, which must be an array."""
     if not isinstance(value, Array):
         raise Refusal("an array is needed here", "make one with np.zeros or np.array")
     return value
@@ -46,7 +47,7 @@ def _array(value: Any) -> Array:
 
 def rank_of(value: Any) -> int:
     """The number of dimensions of an array or a number."""
-    return 0 if is_number(value) else len(_array(value).shape)
+    return 0 if is_number(value) else len(as_array(value).shape)
 
 
 def element(e: Emitter, value: Any, indices: Indices, shape: Indices | None = None) -> Any:
@@ -64,7 +65,8 @@ def element(e: Emitter, value: Any, indices: Indices, shape: Indices | None = No
     return e.load(value.at(indices)) if isinstance(value, View) else value.element(indices)
 
 
-def _mismatch(e: Emitter, fails: Expr, a: Expr, b: Expr) -> None:
+def mismatch(e: Emitter, fails: Expr, a: Expr, b: Expr) -> None:
+    """Raise for two sizes, if `fails` holds."""
     text = f"the sizes {FIRST} and {SECOND} do not match"
     e.check(fails, ValueError, text, "give the arrays shapes that fit together", a, b)
 
@@ -77,7 +79,7 @@ def _broadcast(e: Emitter, shapes: Sequence[Indices]) -> tuple[Expr, ...]:
             if total is ONE:
                 total = size
             elif size is not ONE and not e.are_equal(size, total):
-                _mismatch(e, (size != total) & (size != 1) & (total != 1), total, size)
+                mismatch(e, (size != total) & (size != 1) & (total != 1), total, size)
                 total = e.size(where(total == 1, size, total))
         result.append(total)
     return tuple(result)
@@ -126,7 +128,8 @@ def narrowed(e: Emitter, value: Any, to: dtype) -> Expr:
     return e.let(cast(cast(e.convert(value, kind_of(value)), to), e.dtype_of(to.kind)))
 
 
-def _write(e: Emitter, target: View, value: Any, adds: bool = False) -> View:
+def write(e: Emitter, target: View, value: Any, adds: bool = False) -> View:
+    """`assign`, for a value that fits and does not overlap."""
     e.fold(
         target.shape,
         lambda at, _: e.store(target.at(at), element(e, value, at, target.shape), adds),
@@ -134,13 +137,14 @@ def _write(e: Emitter, target: View, value: Any, adds: bool = False) -> View:
     return target
 
 
-def _copied(e: Emitter, value: Array, to: dtype | None = None) -> View:
-    return _write(e, e.allocate(value.shape, to or value.dtype), value)
+def copied(e: Emitter, value: Array, to: dtype | None = None) -> View:
+    """A new array with the same elements."""
+    return write(e, e.allocate(value.shape, to or value.dtype), value)
 
 
 def stored(e: Emitter, value: Any) -> Any:
     """A value that can be kept in a variable: a whole-array expression is computed now."""
-    return _copied(e, value) if isinstance(value, Pending) else e.settled(value)
+    return copied(e, value) if isinstance(value, Pending) else e.settled(value)
 
 
 def _may_clash(e: Emitter, target: View, source: View) -> bool:
@@ -154,16 +158,16 @@ def _may_clash(e: Emitter, target: View, source: View) -> bool:
 def assign(e: Emitter, target: View, value: Any, adds: bool = False) -> None:
     """`target[...] = value`, or `+=`. An overlapping value is read first."""
     if isinstance(value, tuple):
-        value = _from_items(e, value)
+        value = FUNCTIONS[np.array](e, value)
     if isinstance(value, Array):
         if len(value.shape) > len(target.shape):
             raise Refusal("the value has more dimensions than its destination", "index it first")
         for size, total in zip(value.shape[::-1], target.shape[::-1], strict=False):
             if size is not ONE and not e.are_equal(size, total):
-                _mismatch(e, (size != total) & (size != 1), size, total)
+                mismatch(e, (size != total) & (size != 1), size, total)
         if any(_may_clash(e, target, each) for each in _sources([value])):
-            value = _copied(e, value)
-    _write(e, target, value, adds)
+            value = copied(e, value)
+    write(e, target, value, adds)
 
 
 def steps_in(e: Emitter, start: Expr, stop: Expr, step: Expr) -> Expr:
@@ -179,7 +183,8 @@ def _over(a: Expr, b: Expr) -> Expr:
     return bare(floor_divide(a, where(b == 0, ONE, b)))
 
 
-def _at_least_zero(e: Emitter, value: Expr) -> Expr:
+def at_least_zero(e: Emitter, value: Expr) -> Expr:
+    """A size: the value, or 0 if it is negative."""
     return e.size(e.if_negative(value, ZERO, value))
 
 
@@ -197,7 +202,7 @@ def _sliced(e: Emitter, key: slice, size: Expr) -> tuple[Expr, Expr, Expr]:
         return e.if_negative(value, from_end, e.if_negative(minus(high, value), high, value))
 
     start, stop = bound(key.start, high, low), bound(key.stop, low, high)
-    return start, _at_least_zero(e, steps_in(e, start, stop, step)), step
+    return start, at_least_zero(e, steps_in(e, start, stop, step)), step
 
 
 def subscript(e: Emitter, array: View, key: Any) -> View:
@@ -245,7 +250,7 @@ def item(e: Emitter, array: View, key: Any) -> Any:
                 array.at([e.index(element(e, key, at[:rank]), array.shape[0]), *at[rank:]])
             )
 
-        return _copied(e, Pending(array.dtype, (*key.shape, *array.shape[1:]), gather, ()))
+        return copied(e, Pending(array.dtype, (*key.shape, *array.shape[1:]), gather, ()))
     view = subscript(e, array, key)
     return view if view.shape else e.load(view.at(()))
 
@@ -292,227 +297,3 @@ def shape_from(e: Emitter, given: Any) -> tuple[Expr, ...]:
     total = functools.reduce(operator.mul, [cast(each, ir.REAL) for each in shape])
     e.check(total > 2.0**50, MemoryError, "the array is too large", "correct its shape")
     return shape
-
-
-@_handles(np.full)
-def _full(e: Emitter, shape: Any, fill_value: Any, dtype: Any = None) -> View:
-    to = as_dtype(dtype, e.dtype_of(kind_of(0.0 if fill_value is None else fill_value)))
-    array = e.allocate(shape_from(e, shape), to)
-    return array if fill_value is None else _write(e, array, fill_value)
-
-
-@_handles(np.full_like)
-def _full_like(e: Emitter, a: Any, fill_value: Any, dtype: Any = None) -> View:
-    array = e.allocate(_array(a).shape, as_dtype(dtype, a.dtype))
-    return array if fill_value is None else _write(e, array, fill_value)
-
-
-def _filled(make: Any, value: Any) -> Callable[..., Any]:
-    return lambda e, shape, dtype=None: make(e, shape, value, dtype)
-
-
-for _name, _value in {"empty": None, "zeros": 0.0, "ones": 1.0}.items():
-    FUNCTIONS[getattr(np, _name)] = _filled(_full, _value)
-    FUNCTIONS[getattr(np, f"{_name}_like")] = _filled(_full_like, _value)
-
-
-@_handles(np.array, np.copy, "copy", "astype")
-def _from_items(e: Emitter, items: Any, dtype: Any = None) -> View:
-    if isinstance(items, Array):
-        return _copied(e, items, as_dtype(dtype, items.dtype))
-    if not isinstance(items, tuple) or not items:
-        raise Refusal("np.array needs an array, or a list that is not empty", "use np.zeros")
-    rows = [_from_items(e, each) if isinstance(each, tuple) else each for each in items]
-    inner: tuple[Expr, ...]
-    if all(map(is_number, rows)):
-        inner, to = (), e.dtype_of(widest(*rows))
-    else:
-        inner = _array(rows[0]).shape
-        to = functools.reduce(dtypes.promote_types, [_array(each).dtype for each in rows])
-    array = e.allocate((whole(len(rows)), *inner), as_dtype(dtype, to))
-    for k, each in enumerate(rows):
-        assign(e, subscript(e, array, k), each)
-    return array
-
-
-@_handles(np.asarray)
-def _asarray(e: Emitter, a: Any, dtype: Any = None) -> Any:
-    fits = isinstance(a, Array) and as_dtype(dtype, a.dtype) is a.dtype
-    return a if fits else _from_items(e, a, dtype)
-
-
-@_handles(np.arange)
-def _arange(e: Emitter, *bounds: Any, dtype: Any = None) -> Pending:
-    start, stop, step = map(
-        e.integer, {1: (0, *bounds, 1), 2: (*bounds, 1)}.get(len(bounds), bounds)
-    )
-    to, shape = (
-        as_dtype(dtype, ir.INT),
-        shape_from(e, _at_least_zero(e, steps_in(e, start, stop, step))),
-    )
-    return Pending(to, shape, lambda at: narrowed(e, plus(start, times(at[0], step)), to), ())
-
-
-@_handles(np.linspace)
-def _linspace(e: Emitter, start: Any, stop: Any, num: Any = 50) -> Pending:
-    shape = shape_from(e, num)
-    gaps = e.scalar(max, e.let(minus(shape[0], 1)), 1)
-    step = e.scalar(operator.truediv, e.scalar(operator.sub, stop, start), gaps)
-
-    def point(at: Indices) -> Any:
-        inner = e.scalar(operator.add, e.scalar(operator.mul, at[0], step), start)
-        return e.scalar(np.where, e.scalar(operator.eq, at[0], gaps), stop, inner)
-
-    return Pending(ir.REAL, shape, point, ())
-
-
-@_handles(np.eye, np.identity)
-def _eye(e: Emitter, n: Any, *, dtype: Any = None) -> Pending:
-    to = as_dtype(dtype, ir.REAL)
-    return Pending(to, shape_from(e, (n, n)), lambda at: narrowed(e, at[0] == at[1], to), ())
-
-
-@_handles("fill")
-def _fill(e: Emitter, a: Any, value: Any) -> None:
-    _write(e, stored(e, a), value if is_number(value) else kind_of(value))
-
-
-@_handles(np.transpose, "transpose")
-def _transpose(e: Emitter, a: Any) -> View:
-    view = stored(e, _array(a))
-    return replace(view, shape=view.shape[::-1], strides=view.strides[::-1])  # type: ignore[no-any-return]
-
-
-@_handles(np.size)
-def _size(e: Emitter, a: Any) -> Any:
-    return e.settled(functools.reduce(times, _array(a).shape))
-
-
-FUNCTIONS[np.shape] = lambda e, a: e.settled(_array(a).shape)
-FUNCTIONS[np.ndim] = lambda e, a: rank_of(a)
-FUNCTIONS[np.result_type] = lambda e, *given: np.result_type(
-    *((each.dtype if isinstance(each, Array) else as_dtype(each)).numpy for each in given)
-)
-
-
-@_handles(np.reshape, "reshape")
-def _reshape(e: Emitter, a: Any, *sizes: Any) -> View:
-    view, count = stored(e, _array(a)), ONE
-    for size, stride in zip(view.shape[::-1], view.strides[::-1], strict=True):
-        if not e.are_equal(stride, count):
-            text, fix = "only a contiguous array can be reshaped", "call .copy() on it first"
-            e.check((stride != count) & (size > 1), ValueError, text, fix)
-        count = e.let(times(count, size))
-    given = list(sizes[0] if len(sizes) == 1 and isinstance(sizes[0], tuple) else sizes)
-    for k, each in enumerate(given):
-        if isinstance(each, int) and each == -1:
-            rest = functools.reduce(times, map(e.integer, given[:k] + given[k + 1 :]), ONE)
-            given[k] = e.let(_over(count, rest))
-    shape, strides, total = shape_from(e, tuple(given)), [], ONE
-    for size in shape[::-1]:
-        strides.append(total)
-        total = e.let(times(total, size))
-    _mismatch(e, FALSE if e.are_equal(total, count) else total != count, count, total)
-    return replace(view, shape=shape, strides=tuple(strides[::-1]))  # type: ignore[no-any-return]
-
-
-_handles(np.ravel, "ravel")(lambda e, a: _reshape(e, a, -1))
-_handles("flatten")(lambda e, a: _reshape(e, _copied(e, a), -1))
-
-
-def _along(e: Emitter, a: Array, axis: Any, to: dtype, reduce: Callable[[Array], Any]) -> Any:
-    """Apply a reduction of whole arrays along one axis, or all of them."""
-    if axis is not None and not (isinstance(axis, int) and -len(a.shape) <= axis < len(a.shape)):
-        raise Refusal("`axis` must be a constant that names one dimension", USE_LOOP)
-    if axis is None or len(a.shape) == 1:
-        return e.settled(reduce(a))
-    k = axis % len(a.shape)
-
-    def line(at: Indices) -> Any:
-        return reduce(
-            Pending(a.dtype, (a.shape[k],), lambda i: element(e, a, [*at[:k], *i, *at[k:]]), ())
-        )
-
-    return _copied(e, Pending(to, a.shape[:k] + a.shape[k + 1 :], line, ()))
-
-
-def _reduction(combine: Any, identity: Any) -> Callable[..., Any]:
-    def handler(e: Emitter, a: Any, axis: Any = None) -> Any:
-        kind = "b" if isinstance(identity, bool) else "f" if _array(a).dtype.kind == "f" else "i"
-
-        def reduce(part: Array) -> Any:
-            def step(at: Indices, total: list[Expr]) -> list[Expr]:
-                return [e.convert(e.scalar(combine, total[0], element(e, part, at)), kind)]
-
-            return e.fold(part.shape, step, e.convert(identity, kind))[0]
-
-        return _along(e, _array(a), axis, a.dtype if kind == "f" else e.dtype_of(kind), reduce)
-
-    return handler
-
-
-_sum = _handles(np.sum, "sum")(_reduction(operator.add, 0))
-_handles(np.prod, "prod")(_reduction(operator.mul, 1))
-_handles(np.any, "any")(_reduction(np.logical_or, False))
-_handles(np.all, "all")(_reduction(np.logical_and, True))
-
-
-def _extreme(beats: Any, position: bool) -> Callable[..., Any]:
-    def handler(e: Emitter, a: Any, axis: Any = None) -> Any:
-        def reduce(part: Array) -> Any:
-            def step(at: Indices, best: list[Expr]) -> list[Expr]:
-                value = e.convert(element(e, part, at), a.dtype.kind)
-                wins = e.let(beats(value, best[0]) | ((value != value) & (best[0] == best[0])))
-                chosen = where(wins, value, best[0]), where(wins, best[2], best[1])
-                return list(map(e.let, (*chosen, plus(best[2], 1))))
-
-            empty = functools.reduce(times, part.shape) == 0
-            e.check(empty, ValueError, "an empty array has no extreme", "test its size first")
-            first = e.convert(element(e, part, [ZERO] * len(part.shape)), a.dtype.kind)
-            return e.fold(part.shape, step, first, ZERO, ZERO)[position]
-
-        return _along(e, _array(a), axis, ir.INT if position else a.dtype, reduce)
-
-    return handler
-
-
-_handles(np.max, np.amax, "max")(_extreme(operator.gt, False))
-_handles(np.min, np.amin, "min")(_extreme(operator.lt, False))
-_handles(np.argmax, "argmax")(_extreme(operator.gt, True))
-_handles(np.argmin, "argmin")(_extreme(operator.lt, True))
-
-
-@_handles(np.mean, "mean")
-def _mean(e: Emitter, a: Any, axis: Any = None) -> Any:
-    total = _sum(e, a, axis)
-    count = e.convert(_size(e, a) if axis is None else a.shape[axis], "f")
-    return mapped(e, operator.truediv, total, count)
-
-
-@_handles(np.linalg.norm)
-def _norm(e: Emitter, x: Any) -> Any:
-    return e.scalar(math.sqrt, _sum(e, mapped(e, np.square, x)))
-
-
-@_handles(np.dot, np.matmul, "dot")
-def dot(e: Emitter, a: Any, b: Any) -> Any:
-    """`a @ b`, for vectors and matrices."""
-    a, b = stored(e, _array(a)), stored(e, _array(b))
-    if max(len(a.shape), len(b.shape)) > 2:
-        raise Refusal("a product takes vectors and matrices here", "loop over the batch")
-    if not e.are_equal(a.shape[-1], b.shape[0]):
-        _mismatch(e, a.shape[-1] != b.shape[0], a.shape[-1], b.shape[0])
-    rows, to = len(a.shape) - 1, dtypes.promote_types(a.dtype, b.dtype)
-
-    def term(at: Indices) -> Any:
-        return e.scalar(operator.mul, element(e, a, at[: rows + 1]), element(e, b, at[rows:]))
-
-    terms = Pending(to, (*a.shape, *b.shape[1:]), term, ())
-    return _sum(e, terms, rows)
-
-
-@_handles(np.outer)
-def _outer(e: Emitter, a: Any, b: Any) -> Any:
-    if len(_array(a).shape) != 1 or len(_array(b).shape) != 1:
-        raise Refusal("np.outer takes two vectors here", "call .ravel() on them")
-    return mapped(e, operator.mul, subscript(e, stored(e, a), (slice(None), None)), b)

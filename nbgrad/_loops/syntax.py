@@ -19,6 +19,7 @@ from .._scalar.reader.functions import plain
 from .._scalar.reader.limits import Refusal
 from .._scalar.reader.values import MIXED, Variables, is_number, widest
 from . import arrays, ir
+from .array_functions import dot
 from .emitter import Emitter
 from .integers import ONE, ZERO, minus, plus, times, whole
 from .prelude import PRELUDE, is_part_of_prelude
@@ -112,7 +113,7 @@ class Expressions(syntax.Evaluator):
 
     def operate(self, sign: ast.AST, *args: Any) -> Any:
         if isinstance(sign, ast.MatMult):
-            return arrays.dot(self.e, *args)
+            return dot(self.e, *args)
         if isinstance(sign, ast.Add) and all(isinstance(each, tuple) for each in args):
             return (*args[0], *args[1])
         if any(isinstance(each, tuple) for each in args):

@@ -20,9 +20,10 @@ from . import views
 from .basic import clone, computed, copy_as, filled, sum_to
 from .fills import assign, deliver
 from .joining import cat
+from .masks import masked_fill, masked_fill_
 from .publish import method, public, publish
 from .ranges import arange
-from .scatter import index_select, masked_fill, masked_fill_
+from .scatter import index_select
 
 Dims = int | Sequence[int]
 _REPEAT, _FLIP = Label("repeat", "RepeatBackward0"), Label("flip", "FlipBackward0")

@@ -26,10 +26,10 @@ from . import views
 from .axes import Axes, axis_of, require_kind
 from .basic import cast_to, computed, reduced
 from .losses import reduce_loss, reduction_of
+from .masks import where
 from .offsets import check_later
 from .publish import publish
 from .reductions import divided
-from .scatter import where
 from .softmax import LOG_SOFTMAX, Normaliser, log_softmax, log_softmax_gradient
 
 

@@ -12,10 +12,10 @@ from .._scalar.expr import Expr
 from .._scalar.op import ScalarOp
 from .._scalar.ops.logic import where as choose
 from . import offsets
+from .masks import where
 from .pointwise.apply import apply
 from .publish import publish
 from .regions import addressable, read_region
-from .scatter import where
 
 _EMBEDDING = Label("embedding", "EmbeddingBackward0")
 

@@ -23,10 +23,10 @@ from .axes import (
     require_kind,
 )
 from .basic import computed
+from .masks import where
 from .pointwise.forms import FORMS
 from .publish import public
 from .results import deliver_pair, return_type
-from .scatter import where
 
 
 class MinMax(NamedTuple):

@@ -16,10 +16,10 @@ from .._graph.tensor import Tensor, as_tensor_argument, detached
 from . import views
 from .axes import deliver_exactly, require_kind
 from .basic import cast_to, check_values, clone, hosted
+from .masks import where
 from .publish import function, public
 from .ranges import arange, linspace
 from .results import deliver_pair, return_type
-from .scatter import where
 from .searching import bucketize
 
 

@@ -23,9 +23,9 @@ from .axes import axis_of, require_kind
 from .basic import computed, sum_to
 from .fills import deliver, with_in_place
 from .joining import cat
+from .masks import where
 from .pointwise.apply import apply
 from .publish import function, public
-from .scatter import where
 from .statistics import OVER_NORM, norm, norm_gradient
 
 _CDIST = Label("cdist", "CdistBackward0")

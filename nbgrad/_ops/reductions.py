@@ -23,8 +23,8 @@ from .axes import Axes, Dims, axes_of, axis_of, deliver_exactly, numpy_keywords,
 from .basic import cast_to
 from .fills import deliver
 from .joining import cat, stack
+from .masks import where
 from .publish import public
-from .scatter import where
 
 _NANSUM = Label("nansum", "NansumBackward0")
 _SMALLEST_NORMAL = {dtypes.float32: 2.0**-126, dtypes.float64: 2.0**-1022}

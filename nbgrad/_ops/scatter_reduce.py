@@ -17,6 +17,7 @@ from .axes import require_kind
 from .basic import clone, computed, hosted
 from .extremes import is_extreme
 from .fills import deliver, with_in_place
+from .masks import where
 from .publish import method, public
 from .scatter import (
     check_index,
@@ -26,7 +27,6 @@ from .scatter import (
     matching_part,
     scatter_,
     scatter_add_,
-    where,
 )
 
 _REDUCTIONS = ("sum", "prod", "mean", "amax", "amin")

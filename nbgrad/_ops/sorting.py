@@ -22,9 +22,10 @@ from .axes import axis_of, deliver_exactly, numpy_keywords, require_kind
 from .basic import as_number, check_values, hosted, require_cpu
 from .extremes import shared_among_ties
 from .fills import deliver
+from .masks import where
 from .publish import public
 from .results import Picked, deliver_pair
-from .scatter import gather, where
+from .scatter import gather
 
 _FEW = 16  # `topk` keeps a heap for up to one in this many elements, and otherwise sorts
 _INTERPOLATIONS = ("linear", "lower", "higher", "midpoint", "nearest")

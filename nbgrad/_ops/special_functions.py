@@ -17,10 +17,10 @@ from .._graph.tensor import Tensor, as_tensor_argument, detached
 from .axes import require_kind
 from .basic import cast_to, hosted, sum_to
 from .fills import as_fill, deliver, with_in_place
+from .masks import where
 from .pointwise import forms  # noqa: F401  (it publishes `i0` and `i1`)
 from .publish import NAMESPACES, enter, public
 from .results import deliver_pair, return_type
-from .scatter import where
 from .type_info import result_type
 
 Number = dtypes.Number

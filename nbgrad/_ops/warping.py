@@ -11,9 +11,9 @@ from .._graph.tensor import Tensor, as_tensor_argument
 from .axes import require_kind
 from .interpolation import cubic_far, cubic_near
 from .joining import stack
+from .masks import where
 from .publish import publish
 from .ranges import arange
-from .scatter import where
 from .windows import require_planes
 
 

@@ -6,9 +6,9 @@ from ..._core import dtypes
 from ..._graph.tensor import Tensor, as_tensor_argument
 from ..._ops.embedding import embedding, padding_row
 from ..._ops.joining import cat
+from ..._ops.masks import where
 from ..._ops.publish import publish
 from ..._ops.ranges import arange
-from ..._ops.scatter import where
 
 
 def _bags_of(size: int, offsets: Tensor, has_end: bool) -> tuple[Tensor, int]:

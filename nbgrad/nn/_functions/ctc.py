@@ -11,10 +11,10 @@ from ..._graph.tensor import Tensor, as_tensor_argument
 from ..._ops.basic import from_host
 from ..._ops.joining import cat, stack
 from ..._ops.losses import reduce_loss, reduction_of
+from ..._ops.masks import where
 from ..._ops.pointwise.apply import apply
 from ..._ops.publish import publish
 from ..._ops.ranges import arange
-from ..._ops.scatter import where
 from ..._scalar.expr import Expr
 from ..._scalar.op import Mask
 from ..._scalar.ops.arithmetic import maximum

@@ -8,8 +8,8 @@ from ..._core import dtypes
 from ..._graph.tensor import Tensor, as_tensor_argument
 from ..._ops.distances import pairwise_distance
 from ..._ops.losses import reduce_loss, reduction_of
+from ..._ops.masks import where
 from ..._ops.publish import publish
-from ..._ops.scatter import where
 
 
 def _check_ranks(op: str, *tensors: Tensor) -> None:

@@ -9,18 +9,16 @@ from .error_function import erf, erfc, normal_cdf
 from .exponential import exp, exp2, expm1, sigmoid, tanh
 from .logarithm import log, log1p, log2, log10
 from .power import pow
-from .primitives import bits_float, float_bits, fma
+from .primitives import fma
 from .trigonometric import cos, sin, wide_cos, wide_sin
 
 __all__ = [
-    "bits_float",
     "cos",
     "erf",
     "erfc",
     "exp",
     "exp2",
     "expm1",
-    "float_bits",
     "fma",
     "log",
     "log1p",

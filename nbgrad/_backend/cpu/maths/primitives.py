@@ -40,25 +40,3 @@ def inlined(formula: Callable[..., Real]) -> Any:
 def fma(a: Real, b: Real, c: Real) -> Real:
     """Return a * b + c, rounded once."""
     return a.fma(b, c)
-
-
-def _bitcast(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return builder.bitcast(arguments[0], context.get_value_type(signature.return_type))
-
-
-@intrinsic
-def float_bits(typing_context: Any, x: Any) -> Any:
-    """Reinterpret a float32 as an int32, or a float64 as an int64."""
-    result: Any = {types.float32: types.int32, types.float64: types.int64}.get(x)
-    return None if result is None else (result(x), _bitcast)
-
-
-@intrinsic
-def bits_float(typing_context: Any, bits: Any) -> Any:
-    """Reinterpret a 32-bit integer as a float32, or a 64-bit integer as a float64.
-
-    Numba widens integer arithmetic to 64 bits: cast back with `int32` to get a float32.
-    """
-    if bits in (types.int32, types.uint32):
-        return types.float32(bits), _bitcast
-    return (types.float64(bits), _bitcast) if bits in (types.int64, types.uint64) else None
