@@ -6,6 +6,7 @@ import numpy
 from builtins import bool as _bool
 from builtins import float as _float
 from builtins import int as _int
+from collections.abc import Callable
 from collections.abc import Iterator
 from collections.abc import Sequence
 from nbgrad._core import dtypes
@@ -1273,6 +1274,15 @@ def view_as_real(input: Tensor) -> Tensor:
     """Return a view of complex elements as a last dimension of two real ones."""
 def view_copy(self: Tensor, *shape: Any, size: Any = None, dtype: dtypes.dtype | None = None) -> Tensor:
     """`view`, but it returns contiguous copies."""
+def vmap(func: Callable[..., Any], in_dims: Any = 0, out_dims: Any = 0, randomness: str = 'error', *, chunk_size: _int | None = None) -> Callable[..., Any]:
+    """Return a function that calls `func` on each slice along `in_dims`, and stacks the results.
+
+    It is a Python loop, so a batched form of `func` is much faster where there is one.
+    `randomness` says whether the calls draw the "same" numbers, "different" ones, or none.
+
+    >>> nbgrad.vmap(nbgrad.dot, (0, None))(nbgrad.eye(2), nbgrad.tensor([3.0, 4.0]))
+    tensor([3., 4.])
+    """
 def vsplit(input: Tensor, indices_or_sections: Sections) -> tuple[Tensor, ...]:
     """`tensor_split` along the rows. A number of pieces must divide them."""
 def vstack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:

@@ -36,8 +36,8 @@ MODULES = {
 # These take no tensor, or cuda_cases.py tests them.
 OTHERS = """are_* [gs]et_default_* [gs]et_num_* [gs]et_float32_* [gs]et_rng_state set_flush_denormal
     set_printoptions use_* is_*_enabled *seed broadcast_shapes can_cast promote_types borrow compile
-    jit elementwise kernel from* to_dlpack load save init.calculate_gain Tensor.cpu Tensor.cuda
-    Tensor.numpy Tensor.to_numpy Tensor.pin_memory""".split()
+    jit elementwise kernel vmap from* to_dlpack load save init.calculate_gain Tensor.cpu
+    Tensor.cuda Tensor.numpy Tensor.to_numpy Tensor.pin_memory""".split()
 
 BY_PARAMETER = {
     "0": "dim dim0 axis0 dimension start",
@@ -192,6 +192,7 @@ SOURCES = """
     nn.utils.parameters_to_vector([x(), x(2)])
     linalg.matrix_norm(x(), 1) + linalg.norm(x(), 'fro') + linalg.vector_norm(x(), 3)
     func.hessian(lambda y: (y * y.sin()).sum())(c(2))
+    func.vmap(lambda y: y @ y.cumsum(0), 1)(x())
     func.jacrev(lambda y: y.cumsum(0))(c(2))
     func.jvp(lambda y: F.layer_norm(y @ y, [3]).softmax(0), (c(),), (c(),))
     utils.checkpoint.checkpoint(lambda y: F.dropout(y.sin()), x())
@@ -340,24 +341,30 @@ class Call(ast.NodeTransformer):
         ]
 
 
-def with_gradients(function, *tensors):
-    """The results, and the gradients of a function of them that has no symmetry."""
+def with_gradients(function, *tensors, uniform=False):
+    """The results, and the gradients of a function of them that has no symmetry.
+
+    With `uniform`, each result's gradient is instead one computed number, broadcast.
+    """
     results = tensors_in(function(*tensors))
     outputs = [each for each in results if each.requires_grad]
     leaves = [each for each in tensors if each.requires_grad]
     if outputs and leaves:
         seeds = [nbgrad.arange(1, y.numel() + 1, device=y.device).view(y.shape) for y in outputs]
         seeds = [seed.to(y.dtype) for seed, y in zip(seeds, outputs, strict=True)]
+        if uniform:
+            outputs, seeds = [y.sum().sin().real for y in outputs], None
         results += tensors_in(nbgrad.autograd.grad(outputs, leaves, seeds, allow_unused=True))
     return [each.detach() for each in results]
 
 
 def check_under_jit(call, inside):
     """Compare four calls on changing data, with backward `inside` or not. Returns the function."""
-    plain = functools.partial(with_gradients, call.function)
+    differentiated = functools.partial(with_gradients, uniform=inside)
+    plain = functools.partial(differentiated, call.function)
     function = nbgrad.jit(plain if inside else call.function)
     results = []
-    for each in (function if inside else functools.partial(with_gradients, function), plain):
+    for each in (function if inside else functools.partial(differentiated, function), plain):
         nbgrad.manual_seed(0)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

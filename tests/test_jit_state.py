@@ -222,3 +222,57 @@ def test_a_failed_compilation_gives_the_eager_result(monkeypatch):
         warnings.simplefilter("always")
         assert [function(torch.ones(())).item() for _ in range(4)] == [2] * 4
     assert ["compiling it raised" in str(each.message) for each in caught] == [True]
+
+
+def test_the_closure_of_lbfgs_is_compiled():
+    def scenario(wrap):
+        w = data(4, grad=True)
+        optimizer = torch.optim.LBFGS([w], max_iter=12, line_search_fn="strong_wolfe")
+
+        @wrap
+        def closure():
+            optimizer.zero_grad()
+            (loss := ((w[1:] - w[:-1] ** 2) ** 2).sum() + (w[0] - 1) ** 2).backward()
+            return loss
+
+        return [optimizer.step(closure), w]
+
+    both(scenario)
+
+
+MASKED = {
+    "whole": lambda y, mask: y.__setitem__(mask, 0.5),
+    "rows": lambda y, mask: y.__setitem__(mask[:, 0], 2),
+    "columns": lambda y, mask: y.__setitem__((..., mask[0]), True),
+    "view": lambda y, mask: y[1:].T.__setitem__(mask[1:].T, -1.0),
+    "one_hot": lambda y, mask: y.mul_(nn.functional.one_hot(mask.sum(1), 5)[:, 1:]),
+}
+
+
+@pytest.mark.parametrize("write", MASKED.values(), ids=MASKED)
+def test_a_mask_may_change(write):
+    def scenario(wrap):
+        @wrap
+        def function(x):
+            write(y := x * x, x < 0)
+            return y.detach(), torch.autograd.grad((y * y).sum(), x)
+
+        return [function(data(3, 4, seed=k, grad=True)) for k in range(5)]
+
+    both(scenario)
+
+
+def test_an_index_reads_the_copy_of_a_broadcast_and_not_its_source():
+    index = torch.tensor([1, 3, 4])
+
+    def scenario(wrap):
+        function = wrap(lambda x: x[0, 0].repeat(6)[index])
+        return [function(data(6, 6, seed=k)) for k in range(3)]
+
+    both(scenario)
+
+
+def test_torchscript_decorators_change_nothing():
+    model = nn.Tanh()
+    assert torch.jit.script(model) is torch.jit.trace(model, data(2)) is model
+    assert not torch.jit.is_scripting() and not torch.jit.is_tracing()

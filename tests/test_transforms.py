@@ -365,3 +365,32 @@ def test_jvp_refuses_a_backward_without_history():
         functional.jvp(lambda x: Scale.apply(x, 2) + x, t(X), t(Y))
     same(functional.jvp(lambda x: Scale.apply(x, 0) + x, t(X), t(Y))[1], Y)
     same(functional.vjp(lambda x: Scale.apply(x, 2), t(X), t(Y), create_graph=True)[1], 2 * Y)
+
+
+def test_vmap_gives_a_gradient_for_each_sample():
+    rows = np.stack([X, Y])
+    each = func.vmap(func.grad(lambda p, x: (p["w"] @ x) ** 2), in_dims=(None, 1), out_dims=-1)
+    same(each({"w": t(X)}, t(rows.T))["w"], (2 * (rows @ X)[:, None] * rows).T)
+    x = t(rows, requires_grad=True)
+    product, fixed = nbgrad.vmap(
+        lambda d: (d["a"] * d["b"], t(Y)), ({"b": None, "a": 0},), (0, None)
+    )({"a": x, "b": t(X)})
+    same(fixed, Y)
+    same(nbgrad.autograd.grad(product.sum(), x)[0], [X, X])
+
+
+def test_vmap_draws_as_it_is_told():
+    def draws(randomness):
+        return len(set(func.vmap(nbgrad.rand_like, randomness=randomness)(t(X)).tolist()))
+
+    assert (draws("same"), draws("different")) == (1, 3)
+    with pytest.raises(RuntimeError, match="randomness"):
+        draws("error")
+
+
+@pytest.mark.parametrize(
+    "in_dims, args", [(0, (X, X[:2])), (1, (X, X)), ((0,), (X, X)), (None, (X, X)), (0, (X[:0],))]
+)
+def test_vmap_refuses_what_does_not_fit(in_dims, args):
+    with pytest.raises(ValueError, match="vmap"):
+        func.vmap(nbgrad.add, in_dims)(*map(t, args))

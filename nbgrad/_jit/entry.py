@@ -125,3 +125,18 @@ def jit(
     return (
         _jitted_module(model, fullgraph) if isinstance(model, Module) else Jitted(model, fullgraph)
     )
+
+
+def _script(obj: Any, *args: Any, **kwargs: Any) -> Any:
+    """Return the function or module itself. There is no TorchScript: `jit(obj)` compiles it."""
+    return obj
+
+
+def _is_scripting() -> bool:
+    """Return False, as there is no TorchScript."""
+    return False
+
+
+vars(jit).update(
+    script=_script, trace=_script, is_scripting=_is_scripting, is_tracing=_is_scripting
+)

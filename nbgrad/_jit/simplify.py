@@ -53,6 +53,8 @@ def _recomputed(event: Event, k: int, index: int) -> Event:
     maker, sources, version = buffer.definition
     if port.value.dtype is not maker.outputs[0].value.dtype or len(inputs) > _MOST_INPUTS:
         return event
+    if port.span < 0:  # an index reaches elements that its form does not name
+        return event
     form: Form = ()
     if maker.arrays:
         (position,) = maker.arrays

@@ -13,7 +13,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from ..optim import Optimizer
+from ..optim import LBFGS, Optimizer
 from ..optim.lr_scheduler import LRScheduler
 from .kinds import MISSING, is_library
 
@@ -30,6 +30,8 @@ _listening: list[Uses] = []
 
 def can_be_followed(kind: type) -> bool:
     """Whether all use of the attributes of this class's objects can be seen."""
+    if kind is LBFGS:  # its closure is compiled alone, and touches none of its history
+        return True
     if is_library(kind.__module__) or issubclass(kind, Optimizer | LRScheduler | dict | tuple):
         return False
     metaclass: Any = type(kind)

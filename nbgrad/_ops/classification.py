@@ -299,11 +299,10 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
         raise RuntimeError("one_hot is only applicable to index tensor of type int64.")
     classes = operator.index(num_classes)
     if layout.numel:
-        low, high = (int(each) for each in tensor.aminmax())
-        classes = high + 1 if classes == -1 else classes
-        if low < 0:
-            raise RuntimeError("Class values must be non-negative.")
-        if high >= classes:
+        classes = int(tensor.max()) + 1 if classes == -1 else classes
+        if ((tensor < 0) | (tensor >= classes)).any():  # one flag, which a compiled step can test
+            if tensor.min() < 0:
+                raise RuntimeError("Class values must be non-negative.")
             raise RuntimeError("Class values must be smaller than num_classes.")
     elif classes <= 0:
         raise RuntimeError("Can not infer total number of classes from empty tensor.")

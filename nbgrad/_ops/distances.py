@@ -8,7 +8,10 @@ from .axes import Dims, require_kind
 from .fills import deliver
 from .joining import cat
 from .publish import publish
+from .tables import triu_indices
 from .views import broadcast_tensors
+
+_MOST_DIFFERENCES = 2**23  # twice those that `pdist` holds at once
 
 
 @publish("functional")
@@ -55,6 +58,9 @@ def pdist(input: Tensor, p: float = 2) -> Tensor:
     if as_tensor_argument(input, "pdist").ndim != 2 or p < 0:
         raise RuntimeError(f"pdist() needs a 2-D tensor and p >= 0, got {input.ndim}-D and {p}")
     require_kind("pdist", input.dtype, "f")
+    if len(input) * input.numel() <= _MOST_DIFFERENCES:
+        first, second = triu_indices(len(input), len(input), 1, device=input.device)
+        return (input.index_select(0, second) - input.index_select(0, first)).norm(p, 1)
     # Row by row, so that without a graph the differences are never all held at once.
     rows = [(input[k + 1 :] - input[k]).norm(p, 1) for k in range(len(input) - 1)]
     return cat(rows) if rows else input[:0].sum(1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from typing import Any
 
@@ -10,14 +11,19 @@ import numpy as np
 from .._core import dtypes
 from .._core.devices import CPU
 from .._core.layout import Layout, broadcast_shape
+from .._core.state import local
 from .._core.storage import Array, Region, plain_region
 from .._graph import gate
 from .._graph.history import make_view
 from .._graph.nodes import Label
 from .._graph.record import needs_grad
 from .._graph.tensor import Tensor, as_tensor_argument
+from .._scalar.expr import Expr
+from .._scalar.op import Mask, ScalarOp
+from .._scalar.ops.logic import where
 from . import offsets, strides, views
-from .basic import as_number, from_host, move_to
+from .basic import as_number, fill_value, from_host, move_to
+from .pointwise.apply import apply_in_place
 from .publish import method, public
 from .regions import addressable, read_region, write_region
 
@@ -170,8 +176,38 @@ def as_value(value: Any, layout: Layout) -> Tensor | dtypes.Number:
     return number
 
 
+def masked_filling(name: str) -> ScalarOp:
+    """The op that puts a value where a mask holds, by this name."""
+
+    def fill(x: Expr, mask: Mask, value: Expr) -> Expr:
+        return where(mask, value, x)
+
+    fill.__name__ = name
+    return ScalarOp(fill, lambda common, given: given["x"].dtype)
+
+
+_MASKED_COPY = masked_filling("copy")
+
+
+def _filled_in_one_pass(target: Tensor, basic: list[Any], advanced: Advanced, value: Any) -> bool:
+    """`x[mask] = number` without counting the mask, so that a compiled step holds for any."""
+    layout, ((dim, mask), *others) = target._layout, advanced
+    shape, number = mask._layout.shape, as_number(value)
+    if others or number is None or layout.overlaps or any(each != _ALL for each in basic):
+        return False
+    if mask.dtype is not dtypes.bool or not shape or shape != layout.shape[dim : dim + len(shape)]:
+        return False
+    mask = views.reshaped(mask, shape + (1,) * (layout.ndim - dim - len(shape)))
+    touched = functools.partial(locate, layout, basic, advanced)
+    apply_in_place(_MASKED_COPY, target, mask, fill_value(number, layout), touched=touched)
+    return True
+
+
 def _put(target: Tensor, key: Any, value: Any, op: str, accumulate: bool) -> None:
     basic, advanced = parse(key, target._layout)
+    if advanced and local.state.tracer and op == "copy_":
+        if _filled_in_one_pass(target, basic, advanced, value):
+            return
     region = locate(target._layout, basic, advanced)
     if type(value) is not Tensor or value._layout.ndim > region.layout.ndim:
         value = as_value(value, region.layout)

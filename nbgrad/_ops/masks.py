@@ -16,11 +16,10 @@ from .._core.storage import Region
 from .._graph.nodes import Label
 from .._graph.tensor import Tensor, as_tensor_argument, detached
 from .._scalar.expr import OPS, Expr
-from .._scalar.op import Mask, ScalarOp
-from .._scalar.ops.logic import where as choose
 from . import offsets, views
 from .basic import clone, computed, expand_to, fill_value, from_host, hosted
 from .fills import as_fill, deliver
+from .indexing import masked_filling
 from .pointwise.apply import apply, apply_in_place
 from .publish import enter, function, method, public
 from .regions import addressable, read_region, write_region
@@ -67,12 +66,7 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     return masked_scatter_(clone(views.broadcast_tensors(input, mask)[0]), mask, source)
 
 
-def _masked_fill(x: Expr, mask: Mask, value: Expr) -> Expr:
-    return choose(mask, value, x)
-
-
-_masked_fill.__name__ = "masked_fill"
-_MASKED_FILL = ScalarOp(_masked_fill, lambda common, given: given["x"].dtype)
+_MASKED_FILL = masked_filling("masked_fill")
 
 
 def _fill_for(tensor: Tensor, value: Any, op: str) -> Any:
