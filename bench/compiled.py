@@ -40,7 +40,8 @@ def warm_job(step: Any) -> Job:
 def compare(case: str, folder: str) -> tuple[Row, Row, float, float]:
     """The warm row, the cold one, the share of its time that a cached start takes, and memory."""
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{folder}/torch"  # the warm run reuses it
-    cold = {"compile": in_new_process("torch", case)}
+    os.mkdir(folder)  # as TMPDIR, where it keeps compiled headers whatever its cache is
+    cold = {"compile": in_new_process("torch", case, TMPDIR=folder)}
     cold["nbgrad"], cached = (
         in_new_process("nbgrad", case, NBGRAD_CACHE_DIR=f"{folder}/nbgrad") for _ in range(2)
     )

@@ -14,7 +14,7 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], tuple[int, ...], str]] = {
     "fft2": (lambda lib, x: lib.fft.fft2(x), (27, 32, 32), "complex64"),
     "ifft2": (lambda lib, x: lib.fft.ifft2(x), (16, 256, 256), "complex64"),
     "irfft(rfft)": (lambda lib, x: lib.fft.irfft(lib.fft.rfft(x)), (16, 128), "float64"),
-    "solve": (lambda lib, x: lib.linalg.solve(x, x[..., 0]), (500, 5, 5), "float64"),
+    "solve": (lambda lib, x: lib.linalg.solve(x, x[..., 0, :]), (500, 5, 5), "float64"),
     "cholesky": (lambda lib, x: lib.linalg.cholesky(x @ x.T), (200, 200), "float64"),
     "eigvalsh": (lambda lib, x: lib.linalg.eigvalsh(x + x.T), (100, 100), "float64"),
 }

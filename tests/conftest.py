@@ -12,7 +12,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import nbgrad
-from nbgrad._core.stack import with_room
+from nbgrad._core.interpreter import with_room
 
 # An example may have to compile a kernel, so no limit on time can hold.
 settings.register_profile(

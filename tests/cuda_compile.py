@@ -28,7 +28,7 @@ from nbgrad._backend.cuda.runtime import Geometry, Source
 from nbgrad._backend.cuda.simulator import Simulator
 from nbgrad._backend.launch import run_map
 from nbgrad._core.dtypes import ALL
-from nbgrad._core.stack import with_room
+from nbgrad._core.interpreter import with_room
 from nbgrad._core.state import forget_plans
 from nbgrad._scalar.op import MASK, cast
 from nbgrad.nn import functional as F

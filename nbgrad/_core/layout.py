@@ -201,6 +201,9 @@ def broadcast_shape(shapes: Iterable[Shape]) -> Shape:
     """The shape that all of `shapes` broadcast to."""
     result: Shape = ()
     for shape in shapes:
+        if not result or shape == result:
+            result = tuple(shape)
+            continue
         ndim = max(len(result), len(shape))
         left, right = ((1,) * (ndim - len(s)) + tuple(s) for s in (result, shape))
         for dim in reversed(range(ndim)):

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import gc
 import random
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ import numpy as np
 from .._backend import backend_for
 from .._check.saves import save
 from .._core import devices, dtypes
+from .._core.interpreter import collector_paused
 from .._core.sites import Site, user_site
 from .._core.state import RAISE, local
 from .._core.storage import array_at
@@ -45,18 +45,6 @@ _SETTINGS = {
 }
 _TWICE = "its outputs are differentiated with create_graph, outside it"
 DIFFERS, EAGER, MATCHES, BUSY, FAILED = "differs", "eager", "matches", "busy", "failed"
-
-
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """The record of a long step is many small objects without a cycle."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 def _note_order(sites: list[Site], grad: object) -> None:
@@ -166,7 +154,7 @@ class Variant:
 
     def trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """`record`, and then prepare to tell whether a later call is the same."""
-        with _collector_paused():
+        with collector_paused():
             result = self.record(args, kwargs)
             if not self.reason:
                 self._trace_gradients()
@@ -307,7 +295,7 @@ class Variant:
             self.stay_eager(_TWICE, self._twice[0])
             return
         escaped = self.results.escaped
-        with _collector_paused():
+        with collector_paused():
             kept = gradients.plan({*self._pointers, *escaped}) if gradients else set()
             events = fused(self._events, self._buffers, {*escaped, *kept})
             blocks = gradients.blocks.values() if gradients else ()

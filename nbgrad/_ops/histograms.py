@@ -10,9 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._backend.cpu import sequences
+from .._backend.launch import run_routine
 from .._core import dtypes
+from .._core.devices import CPU
 from .._core.layout import contiguous
-from .._graph.tensor import Tensor, as_tensor_argument, detached
+from .._graph.tensor import Tensor, as_tensor_argument, detached, empty
 from . import views
 from .axes import deliver_exactly, require_kind
 from .basic import cast_to, check_values, clone, hosted
@@ -48,13 +51,20 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     low, high = (int(x) for x in input.aminmax()) if input.numel() else (0, -1)
     if input.ndim != 1 or min(low, operator.index(minlength)) < 0:
         raise RuntimeError("bincount(): expected a 1D input, with no negative value or minlength")
+    size = max(high + 1, operator.index(minlength))
+    if weights is None and input.device is CPU:
+        counts, n = empty(contiguous((size,), dtypes.int64, CPU)), len(input)
+        run_routine(
+            sequences.count, (), [input], [counts], n, input.stride(0), size, cost=4 * n + 1
+        )
+        return counts
     if weights is None:
         weights = input.new_ones((), dtype=dtypes.int64)
     elif as_tensor_argument(weights, "bincount", "weights").shape != input.shape:
         raise RuntimeError("bincount(): weights should be 1D, and as long as the input")
     elif weights.dtype is not dtypes.float32:
         weights = weights.double()
-    return _totals(input.long(), max(high + 1, minlength), weights)
+    return _totals(input.long(), size, weights)
 
 
 def _check_bins(op: str, count: int) -> int:

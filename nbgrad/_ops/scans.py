@@ -189,6 +189,13 @@ def _records(op: str, name: str, input: Tensor, dim: int, out: Any) -> Picked:
     dim = wrap_dim(dim, as_tensor_argument(input, op).ndim)
     require_kind(op, input.dtype, "bif")
     layout = contiguous(input._layout.shape, dtypes.int64, input.device)
+    if layout.device is CPU and input.dtype.kind != "b" and not _is_trivial(input, dim):
+        shape, values, indices = layout.shape, empty(layout.compact(input.dtype)), empty(layout)
+        numbers = n, width, _ = shape[dim], math.prod(shape[dim + 1 :]), int(name == "maximum")
+        source, results = detached(input).contiguous(), [values, indices]
+        run_routine(sequences.records, shape[:dim], [source], results, *numbers, cost=8 * n * width)
+        values = gather(input, dim, indices) if needs_grad(input) else values
+        return deliver_pair(op, values, indices, out)
     positions = axis_of(op, input, dim, False).positions
     marks = computed(_position_if_record, layout, input, _scan(name, input, dim), positions)
     indices = _scan("maximum", marks, dim)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
+from .._backend.cpu import sequences
+from .._backend.launch import identity, run_routine, scatter
 from .._core import dtypes
+from .._core.devices import CPU
 from .._core.layout import contiguous, wrap_dim
 from .._graph.nodes import Label
 from .._graph.record import record
@@ -14,7 +15,7 @@ from .._graph.tensor import Tensor, as_tensor_argument, detached
 from . import offsets, views
 from .assembling import unravel_index
 from .axes import require_kind
-from .basic import clone, computed, hosted
+from .basic import cast_to, clone, computed, require_cpu
 from .extremes import is_extreme
 from .fills import deliver, with_in_place
 from .masks import where
@@ -52,21 +53,19 @@ def _extremes(
     op: str, start: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, include_self: bool
 ) -> Tensor:
     require_kind(op, start.dtype, "bif")
-    combine = np.maximum if reduce == "amax" else np.minimum
-
-    def compute(start: np.ndarray, index: np.ndarray, src: np.ndarray) -> np.ndarray:
-        coordinates: list[Any] = list(np.indices(index.shape, sparse=True))
-        coordinates[dim] = index
-        places = np.ravel_multi_index(coordinates, start.shape).ravel()
-        result = start.flatten()
-        if not include_self:
-            result[places] = src.ravel()
-        with np.errstate(invalid="ignore"):
-            combine.at(result, places, src.ravel())
-        return result.reshape(start.shape)
-
-    layout = contiguous(start._layout.shape, start.dtype, start.device)
-    (result,) = hosted(f'{op}(reduce="{reduce}")', compute, [start, index, src], layout)
+    require_cpu(f'{op}(reduce="{reduce}")', start._layout, "call it on CPU tensors")
+    dtype = dtypes.uint8 if start.dtype is dtypes.bool else start.dtype
+    result = computed(identity, contiguous(start._layout.shape, dtype, CPU), start)
+    region = elements(result, dim, index, op)
+    src = matching_part(src, index, op)
+    sent = cast_to(detached(src), dtype).contiguous()
+    if not include_self:
+        scatter(result._pointer, region, sent, False)
+    reads: list[Any] = [sent, region.index]
+    n, shift = sent.numel(), dtype.itemsize.bit_length() - 1
+    largest = int(reduce == "amax")
+    run_routine(sequences.scatter_extremes, (), reads, [result], n, shift, largest, cost=4 * n)
+    result = cast_to(result, start.dtype)
     saved = start, index, src, result, dim, include_self
     return record(
         Label(op, "ScatterReduceBackward0"),
@@ -88,8 +87,6 @@ def _reduced(
     if reduce in ("amax", "amin"):
         dim, shape = wrap_dim(dim, input.ndim), input._layout.shape
         result, index, src = views.atleast_1d(result, index, src)
-        elements(result, dim, index, op)
-        src = matching_part(src, index, op)
         return views.reshaped(_extremes(op, result, dim, index, src, reduce, include_self), shape)
     if not include_self:
         scatter_(result, dim, index, int(reduce == "prod"))

@@ -18,7 +18,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from ..._core.stack import with_room
+from ..._core.interpreter import collector_paused, with_room
 from .. import cache
 
 _HERE = Path(__file__).parent
@@ -131,7 +131,8 @@ def address_of(source: str) -> int:
                 key = hashlib.sha256(_environment() + source.encode()).hexdigest()[:40]
                 payload = cache.load(key)
                 if payload is None:
-                    payload = with_room(_compile, source)
+                    with collector_paused():
+                        payload = with_room(_compile, source)
                     cache.store(key, payload)
                 else:
                     statistics["loaded"] += 1

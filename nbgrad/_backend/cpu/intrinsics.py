@@ -32,6 +32,42 @@ def pointer(typing: Any, address: Any, element: Any) -> Any:
 
 
 @intrinsic
+def load(typing: Any, frame: Any, word: Any, element: Any) -> Any:
+    """`pointer(frame[word], element)[0]`, which Numba compiles in half the time so."""
+    result = element.instance_type
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_target(builder, *args[:2], context.get_value_type(result)))
+
+    return result(WORDS, types.int64, element), emit
+
+
+@intrinsic
+def store(typing: Any, frame: Any, word: Any, element: Any, value: Any) -> Any:
+    """`pointer(frame[word], element)[0] = value`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store(args[3], _target(builder, *args[:2], args[3].type))
+
+    return types.void(WORDS, types.int64, element, element.instance_type), emit
+
+
+def _target(builder: Any, frame: Any, word: Any, element: Any) -> Any:
+    return builder.inttoptr(builder.load(builder.gep(frame, [word])), element.as_pointer())
+
+
+@intrinsic
+def as_written(typing: Any) -> Any:
+    """In a function on explicit vectors, spare LLVM the time to unroll and inline it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.function.attributes.add("noinline")
+        builder.function.attributes.add("optsize")
+
+    return types.void(), emit
+
+
+@intrinsic
 def stack(typing: Any, words: Any) -> Any:
     """The address of a constant number of words on the stack."""
     if not isinstance(words, types.IntegerLiteral):

@@ -89,6 +89,45 @@ def recur(links: Any, x: Any, y: Any, carry: Any, n: int, width: int, direction:
             carry[k] = y[at + k] = x[at + k] + links[link + k] * carry[k]
 
 
+def records(x: Any, values: Any, places: Any, n: int, width: int, largest: int) -> None:
+    """Running maxima or minima, and the row in which each was last reached. NaN wins."""
+    if width == 1:
+        best, place = x[0], 0
+        for i in range(n):
+            if _reaches(x[i], best, largest):
+                best, place = x[i], i
+            values[i], places[i] = best, place
+        return
+    for k in range(width):
+        values[k], places[k] = x[k], 0
+    for i in range(1, n):
+        for at in range(i * width, (i + 1) * width):
+            new, best = x[at], values[at - width]
+            reaches = _reaches(new, best, largest)
+            values[at], places[at] = new if reaches else best, i if reaches else places[at - width]
+
+
+def _reaches(a: Any, b: Any, largest: int) -> bool:
+    return (a >= b if largest else a <= b) | (a != a)
+
+
+def count(x: Any, counts: Any, n: int, step: int, size: int) -> None:
+    """How often each integer below `size` occurs."""
+    for k in range(size):
+        counts[k] = 0
+    for i in range(n):
+        value = x[i * step]
+        if 0 <= value < size:
+            counts[value] += 1
+
+
+def scatter_extremes(x: Any, offsets: Any, y: Any, n: int, shift: int, largest: int) -> None:
+    """Raise or lower elements of `y` to those of `x`. `shift` takes an offset to a position."""
+    for i in range(n):
+        new, at = x[i], offsets[i] >> shift
+        y[at] = new if _reaches(new, y[at], largest) else y[at]
+
+
 def reverse(x: Any, y: Any, n: int, width: int) -> None:
     """Copy the rows in reverse order."""
     if width == 1:

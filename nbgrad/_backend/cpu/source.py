@@ -203,12 +203,11 @@ def scalar_source(inputs: Sequence[tuple[Expr, str]], stores: Sequence[tuple[Exp
     kernel.wide_angles = True
     names, loads = {symbol: f"x{k}" for k, (symbol, _) in enumerate(inputs)}, []
     for k, (symbol, how) in enumerate(inputs):
-        word = f"frame[{k}]"
-        held = f"pointer({word}, {_element(symbol)})[0]{' != 0' * (symbol.kind == 'b')}"
-        loads.append(f"x{k} = {held if how == UNIT else _number(word, symbol)}")
+        held = f"load(frame, {k}, {_element(symbol)}){' != 0' * (symbol.kind == 'b')}"
+        loads.append(f"x{k} = {held if how == UNIT else _number(f'frame[{k}]', symbol)}")
     lines, results = kernel.printer.assign([value for value, _ in stores], names)
     for (value, k), result in zip(stores, results, strict=True):
-        lines.append(f"pointer(frame[{k}], {_element(value)})[0] = {_stored(value).format(result)}")
+        lines.append(f"store(frame, {k}, {_element(value)}, {_stored(value).format(result)})")
     return wrap(loads + lines, [*kernel.definitions, *kernel.printer.constants])
 
 

@@ -11,6 +11,7 @@ import math
 import sys
 from typing import Any
 
+from ..intrinsics import as_written
 from . import BLOCK
 from . import vectors as v
 
@@ -25,6 +26,7 @@ def product(
     rows: int, columns: int, count: int, adds: bool,
 ) -> None:  # fmt: skip
     """Set `out` to `a @ b`, or add that. The rows of `b` are padded to whole vectors."""
+    as_written()
     lanes, tile, last = v.lanes(a), v.scratch(a, _ROOM), (rows - 1) * row_step
     for c in range(0, columns, 2 * lanes):
         for j in range(0, rows, 6):
@@ -73,6 +75,7 @@ def rows_at(x: Any, table: Any, place: int, head: int, row: int) -> Any:
 
 def pack(to: Any, pitch: int, x: Any, step: int, rows: int, width: int, scale: float) -> None:
     """Copy and scale rows, padded to whole vectors."""
+    as_written()
     for j in range(rows):
         for c in range(0, width, v.lanes(x)):
             v.store(to, j * pitch + c, v.load_until(v.at(x, j * step), c, width, 0) * scale)
@@ -80,6 +83,7 @@ def pack(to: Any, pitch: int, x: Any, step: int, rows: int, width: int, scale: f
 
 def turn(to: Any, packed: Any, pitch: int, rows: int, width: int) -> None:
     """Transpose packed rows, after zeroing those that fill up the last vector."""
+    as_written()
     whole, side = -(-rows // v.lanes(to)) * v.lanes(to), v.side(to)
     for i in range(rows * pitch, whole * pitch, v.lanes(to)):
         v.store(packed, i, v.zeros(to))
@@ -93,6 +97,7 @@ def score(
     head: int, first: int, m: int, start: int, n: int,
 ) -> None:  # fmt: skip
     """The masked scores of `m` queries from `first` against `n` keys from `start`."""
+    as_written()
     lanes, whole = v.lanes(tile), -(-m // v.lanes(tile)) * v.lanes(tile)
     product(tile, BLOCK, keys, table[5], 1, turned, BLOCK, n, whole, table[3], False)
     for j in range(n if table[6] else 0):
@@ -110,11 +115,12 @@ def forward(
     jobs: int, heads: int, size: int, scale: float, least: float,
 ) -> None:  # fmt: skip
     """A job takes every `jobs`-th block of queries. `least` is the lowest finite number."""
+    as_written()
     queries, count, width, out_width, pitch = table[1], table[2], table[3], table[4], table[5]
     lanes, blocks, step, part = v.lanes(q), -(-queries // BLOCK), table[OUT + 2], BLOCK * pitch
     turned, packed = v.at(room, job * size), v.at(room, job * size + part)
     tile, factors = v.at(packed, part), v.scratch(q, BLOCK)
-    for item in range(job, heads * blocks, jobs):
+    for item in range(job, heads * blocks, max(jobs, 1)):  # a step of 0 could raise
         head, first = item % heads, item // heads * BLOCK
         m, target = min(BLOCK, queries - first), rows_at(out, table, OUT, head, first)
         peaks = v.at(stats, 2 * (head * blocks * BLOCK + first))
@@ -153,6 +159,7 @@ def forward(
 
 def rescale(x: Any, step: int, factors: Any, rows: int, width: int) -> None:
     """Multiply each row by its factor."""
+    as_written()
     for i in range(rows):
         row = v.at(x, i * step)
         for c in range(0, width, v.lanes(x)):
@@ -164,6 +171,7 @@ def backward(
     dq: Any, dk: Any, dv: Any, room: Any, jobs: int, heads: int, size: int, scale: float,
 ) -> None:  # fmt: skip
     """A job takes every `jobs`-th head. `dk` and `dv` begin as zeros."""
+    as_written()
     queries, count, width, out_width, pitch = table[1], table[2], table[3], table[4], table[5]
     lanes, blocks, part, room = (
         v.lanes(q),
@@ -174,7 +182,7 @@ def backward(
     qs, turned, gs, turned_gs = room, v.at(room, part), v.at(room, 2 * part), v.at(room, 3 * part)
     keys, rows, tile = v.at(room, 4 * part), v.at(room, 5 * part), v.at(room, 6 * part)
     slopes, means = v.at(tile, BLOCK * BLOCK), v.scratch(q, BLOCK)
-    for head in range(job, heads, jobs):
+    for head in range(job, heads, max(jobs, 1)):
         for first in range(0, queries, BLOCK):
             m, target = min(BLOCK, queries - first), rows_at(dq, table, DQ, head, first)
             peaks = v.at(stats, 2 * (head * blocks * BLOCK + first))

@@ -1,11 +1,25 @@
-"""Room on Python's own stack, for work that goes up and down it millions of times."""
+"""Ways round two costs of CPython, for work that makes millions of calls and objects."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+import gc
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """Hold off the cyclic collector, which would walk the same live objects again and again."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def with_room(function: Callable[..., Result], *args: Any) -> Result:
