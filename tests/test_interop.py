@@ -153,3 +153,9 @@ def test_scikit_learn():
     x, y = nbgrad.tensor(A.T), nbgrad.tensor(B[0])
     expected = models.Ridge().fit(A.T, B[0]).predict(A.T)
     np.testing.assert_allclose(models.Ridge().fit(x, y).predict(x), expected)
+
+
+def test_a_masked_array_is_an_operand_by_its_data():
+    x = nbgrad.tensor([1.0, 2.0], requires_grad=True)
+    (np.ma.array([3.0, 4.0], mask=[0, 1]) * x).sum().backward()
+    assert x.grad.tolist() == [3, 4]

@@ -1,5 +1,8 @@
 """Training that is saved, loaded and resumed equals training that was not interrupted."""
 
+import pickle
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -71,3 +74,15 @@ def test_resumed_training_is_the_same_bit_for_bit(name, tmp_path):
         getattr(second, part).load_state_dict(state[part])
     nbgrad.set_rng_state(state["random"])
     assert second.train(2) == (losses[6:], weights)
+
+
+def test_a_pickle_from_the_first_release_still_works():
+    """It holds what that release computed next, from the same objects."""
+    with open(Path(__file__).parent / "files/first_release.pickle", "rb") as file:
+        model, optimizers, x, extremes, expected = pickle.load(file)
+    for optimizer in optimizers:
+        optimizer.zero_grad()
+        model(x).square().sum().backward()
+        optimizer.step()
+    np.testing.assert_allclose(model(x).tolist(), expected, rtol=1e-5)
+    assert [each.indices.tolist() for each in extremes] == [[1, 1, 1], [0, 0, 0], [[1, 1, 1]]]

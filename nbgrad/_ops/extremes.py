@@ -26,7 +26,7 @@ from .basic import computed
 from .masks import where
 from .pointwise.forms import FORMS
 from .publish import public
-from .results import deliver_pair, return_type
+from .results import RETURN_TYPES, deliver_pair, return_type
 
 
 class MinMax(NamedTuple):
@@ -37,6 +37,7 @@ class MinMax(NamedTuple):
 
 
 return_type("aminmax", MinMax)
+Max, Min = RETURN_TYPES["max"], RETURN_TYPES["min"]  # as older pickles name them
 
 
 def is_extreme(x: Expr, extreme: Expr) -> Expr:

@@ -128,6 +128,18 @@ def __array_ufunc__(
     return __array_wrap__(self, np.asarray(result))
 
 
+class _OnlyOnTheClass:
+    """NumPy looks here. A masked array asks the tensor itself, and defers if it finds none."""
+
+    def __get__(self, instance: object, kind: type) -> Any:
+        if instance is not None:
+            raise AttributeError("__array_ufunc__")
+        return __array_ufunc__
+
+
+Tensor.__array_ufunc__ = _OnlyOnTheClass()  # type: ignore[method-assign]
+
+
 def _dims(axis: Any) -> Any:
     return () if axis is None else axis
 

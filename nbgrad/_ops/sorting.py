@@ -27,6 +27,8 @@ from .publish import public
 from .results import Picked, deliver_pair
 from .scatter import gather
 
+Sorted = Picked  # as older pickles name it
+
 _FEW = 16  # `topk` keeps a heap for up to one in this many elements, and otherwise sorts
 _INTERPOLATIONS = ("linear", "lower", "higher", "midpoint", "nearest")
 

@@ -9,6 +9,7 @@ from ..._graph.tensor import Tensor
 from .. import functional, init
 from ..parameter import Parameter
 from ._factory import unset
+from .flatten import Flatten as Flatten  # programs and pickles name it here too
 from .module import Module
 
 

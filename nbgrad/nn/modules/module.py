@@ -12,7 +12,7 @@ from ..._graph.tensor import Tensor
 from ...autograd.grad_mode import no_grad
 from .._grads import clear_grads
 from ..parameter import Buffer, Parameter
-from ._calling import CALL_HOOKS, Hooked
+from ._calling import CALL_HOOKS, Hook, Hooked
 from ._calling import register_module_forward_hook as register_module_forward_hook
 from ._calling import register_module_forward_pre_hook as register_module_forward_pre_hook
 from ._calling import register_module_full_backward_hook as register_module_full_backward_hook
@@ -22,6 +22,7 @@ from ._state import STATE_HOOKS, Stateful
 Self = TypeVar("Self", bound="Module")
 
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
+_Hook = Hook  # as older pickles name it
 _HOOKS = (*CALL_HOOKS, *STATE_HOOKS)
 
 
