@@ -137,7 +137,7 @@ class _OnlyOnTheClass:
         return __array_ufunc__
 
 
-Tensor.__array_ufunc__ = _OnlyOnTheClass()  # type: ignore[method-assign]
+Tensor.__array_ufunc__ = _OnlyOnTheClass()  # type: ignore[assignment, method-assign]
 
 
 def _dims(axis: Any) -> Any:

@@ -37,7 +37,7 @@ def load(typing: Any, frame: Any, word: Any, element: Any) -> Any:
     result = element.instance_type
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_target(builder, *args[:2], context.get_value_type(result)))
+        return builder.load(_target(builder, args, context.get_value_type(result)))
 
     return result(WORDS, types.int64, element), emit
 
@@ -47,13 +47,13 @@ def store(typing: Any, frame: Any, word: Any, element: Any, value: Any) -> Any:
     """`pointer(frame[word], element)[0] = value`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        builder.store(args[3], _target(builder, *args[:2], args[3].type))
+        builder.store(args[3], _target(builder, args, args[3].type))
 
     return types.void(WORDS, types.int64, element, element.instance_type), emit
 
 
-def _target(builder: Any, frame: Any, word: Any, element: Any) -> Any:
-    return builder.inttoptr(builder.load(builder.gep(frame, [word])), element.as_pointer())
+def _target(builder: Any, args: Any, element: Any) -> Any:
+    return builder.inttoptr(builder.load(builder.gep(args[0], [args[1]])), element.as_pointer())
 
 
 @intrinsic
