@@ -373,3 +373,13 @@ def test_a_refusal_has_the_line_and_a_fix(function, line):
     with pytest.raises(NotImplementedError) as caught:
         nbgrad.kernel(function)(nbgrad.ones(3))
     assert all(each in str(caught.value) for each in (line, "test_kernel.py", "Fix:"))
+
+
+def test_a_row_is_read_before_it_overwrites_a_column():
+    def shift(m):
+        m[1:-1, 2] = m[2, :-2]
+
+    m = nbgrad.arange(25.0).view(5, 5)
+    with uncompiled():
+        nbgrad.kernel(shift)(m)
+    assert m[:, 2].tolist() == [2, 10, 11, 12, 22]

@@ -1,5 +1,6 @@
 """Holds a kernel to plain Python for values, and to the oracle for derivatives."""
 
+import ast
 import contextlib
 import hashlib
 import linecache
@@ -35,6 +36,7 @@ class Call:
     source: str = ""
 
     def __post_init__(self):
+        self.reference = load(reading_first(self.source)) if self.source else self.function
         self.floats = [
             n
             for n, each in enumerate(self.arguments)
@@ -67,7 +69,7 @@ class Call:
             for n, each in zip(self.active, seeds, strict=True):
                 arguments[n] = each
         arguments = [x[()] if isinstance(x, np.ndarray) and not x.ndim else x for x in arguments]
-        result = oracle.undecorated(self.function, on_duals)(*arguments)
+        result = oracle.undecorated(self.reference, on_duals)(*arguments)
         return [np.asarray(each) for each in self.observed(result, arguments)]
 
     def in_nbgrad(self, kernel, prepare):
@@ -80,6 +82,15 @@ class Call:
             gaps = n in self.strided
             arguments[n] = nbgrad.stack([tensor, tensor], -1)[..., 1] if gaps else tensor.clone()
         return list(map(nbgrad.as_tensor, self.observed(kernel(*arguments), arguments)))
+
+
+def reading_first(source):
+    """Copy what is assigned to a subscript. NumPy forgets to, for vectors with unequal steps."""
+    tree = ast.parse(source)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Subscript):
+            node.value = ast.Call(ast.Name("copy"), [node.value], [])
+    return f"from copy import copy\n{ast.unparse(tree)}"
 
 
 def weights_for(count):
