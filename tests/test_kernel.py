@@ -6,6 +6,7 @@ import threading
 import numpy as np
 import pytest
 from loops import checks
+from loops.uncompiled import uncompiled
 from numba import njit, prange
 
 import nbgrad
