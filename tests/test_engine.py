@@ -317,3 +317,23 @@ def test_a_long_graph_is_not_left_for_the_collector_to_walk():
         u[t + 1] = u[t] * k
     gc.collect()
     assert len(gc.get_objects()) - before < 10_000
+
+
+@pytest.mark.parametrize("watcher", ["none", "hook", "retain_grad", "target"])
+def test_a_views_gradient_is_whole_for_whoever_looks_at_it(watcher):
+    """Where nobody looks, it is added straight to the gradient of the view's source."""
+    x = nbgrad.tensor([1.0, 2.0, 3.0], requires_grad=True)
+    y, seen = x * 1, []
+    view = y[1:]
+    if watcher == "hook":
+        view.register_hook(seen.append)
+    if watcher == "retain_grad":
+        view.retain_grad()
+    loss = (view * 5).sum() + (view[1] * view[1]) + (y * 2).sum()
+    if watcher == "target":
+        *seen, x.grad = nbgrad.autograd.grad(loss, [view, x])
+    else:
+        loss.backward()
+    seen += [view.grad] if watcher == "retain_grad" else []
+    assert [each.tolist() for each in seen] == [[5, 11]] * (watcher != "none")
+    assert x.grad.tolist() == [2, 7, 13]

@@ -10,6 +10,7 @@ from .._backend.launch import put
 from .._core.errors import AnomalyError, explain
 from .._core.sites import locate, user_site
 from .._core.state import local
+from .._core.storage import Array, array_at
 from .._graph.nodes import Edges, Freed, Hooks, Node, Patch, Read, Write
 from .._graph.tangents import without_history
 from .._graph.tensor import Tensor, detached
@@ -56,6 +57,7 @@ class Backward:
         self.slots: dict[int, Slot] = {}
         self.heap: list[int] = []
         self.started = 0
+        self.skips_views = False
         self.reached: list[Delivery] = []
         self.retained: list[Delivery] = []
 
@@ -76,9 +78,18 @@ class Backward:
         else:
             slot[1], slot[2] = _add(slot[1], grad), True
 
-    def owned_total(self, edge: Node) -> Tensor | None:
+    def owned_total(self, edge: Any) -> Array | None:
         slot = self.slots.get(edge.order)
-        return slot[1] if slot is not None and slot[2] else None
+        if slot is not None:
+            return slot[1] if slot[2] else None
+        # If nothing looks at a view's gradient, that can go straight into its source's.
+        if type(edge) is Read and edge.hooks is None and self.skips_views:
+            layout, offset, index = edge.region
+            slot = self.slots.get(edge.edges[0].order)
+            if slot is not None and slot[2] and index is None and layout.contiguous:
+                if (total := slot[1])._layout is edge.frame:
+                    return array_at(total._storage, layout, total._pointer + offset)
+        return None
 
     def send_patch(self, edge: Node, patch: Patch) -> None:
         """Add to a region of the gradient of a node's result."""
@@ -147,6 +158,7 @@ class Backward:
         """Start from each node with its gradient."""
         wanted = {target.order: target for target in targets or ()}
         needed = None if targets is None else leading_to((edge for edge, _ in seeds), wanted)
+        self.skips_views = type(self) is Backward and all(x.is_leaf for x in wanted.values())
         for edge, grad in seeds:
             self.started = min(self.started, edge.order)
             if needed is None or edge.order in needed:

@@ -13,10 +13,11 @@ from typing import Any
 from .._backend.cpu.collector import hider
 from .._check import audit
 from .._core.layout import Layout, contiguous
-from .._core.state import local
-from .._core.storage import Region, plain_region
+from .._core.sites import user_site
+from .._core.state import local, next_order
+from .._core.storage import Region
 from .nodes import Label, Leaf, Node, Read, new_node
-from .tensor import Tensor, tensor_at
+from .tensor import Tensor
 
 # Gives a view's layout, and its offset in bytes, from its source's layout.
 Transform = Callable[..., tuple[Layout, int]]
@@ -24,6 +25,7 @@ Transform = Callable[..., tuple[Layout, int]]
 UNTRACKED = Label("view", "")  # of a view made while gradients were off
 REMADE = Label("view", "AsStridedBackward0")
 _ACCUMULATE = Label("backward", "AccumulateGrad")
+_new, _new_tuple = object.__new__, tuple.__new__
 
 
 class Root:
@@ -146,11 +148,12 @@ def make_view(source: Tensor, label: Label, transform: Transform, *args: Any) ->
     """The view that `transform(layout, *args)` describes. It must lie inside the source."""
     frame = source._layout
     layout, offset = transform(frame, *args)
-    offset = offset if layout.numel else 0
-    view = tensor_at(source._storage, layout, source._pointer + offset)
+    offset, state = offset if layout.numel else 0, local.state
+    view = _new(Tensor)  # `tensor_at` and `new_node` are written out, as loops make many views
+    view._storage, view._layout, view._pointer = source._storage, layout, source._pointer + offset
     root = view._root = source._root or root_of(source)
-    view._basis = root.edge
-    if source._view is UNTRACKED or not local.state.grad_enabled:
+    view._basis, view._edge = root.edge, None
+    if source._view is UNTRACKED or not state.grad_enabled:
         view._view = UNTRACKED
         if source._view is UNTRACKED:
             view._basis = source._basis
@@ -165,8 +168,13 @@ def make_view(source: Tensor, label: Label, transform: Transform, *args: Any) ->
         if frame.overlaps:  # an address names several elements, so locate them in a plain copy
             frame = contiguous(frame.shape, frame.dtype, frame.device)
             layout, offset = transform(frame, *args)
-        node = view._edge = new_node(Read, label, (edge,))
-        node.frame, node.region = frame, plain_region(layout, offset)
-        if node.order < local.state.hide_below:
-            hider()(node.region)
+        node = view._edge = Read()
+        node.order = order = next_order()
+        node.label, node.edges, node.saved = label, (edge,), ()
+        node.hooks = node.site = None
+        node.frame, node.region = frame, _new_tuple(Region, (layout, offset, None))
+        if order < state.hide_below:
+            hider()(node, node.edges, node.region)
+        if state.anomaly:
+            node.watched().origin = user_site()
     return view

@@ -14,7 +14,7 @@ from .._check.saves import recover
 from .._core.layout import Layout
 from .._core.sites import Site, user_site
 from .._core.state import local, next_order
-from .._core.storage import Region
+from .._core.storage import Array, Region
 from .tensor import Tensor, tensor_at
 
 Edges = tuple["Node | None", ...]
@@ -57,7 +57,7 @@ class Run(Protocol):
     def send(self, edge: Node, grad: Tensor, owned: bool) -> None:
         """Add to the gradient of a node's result. It must have that shape and dtype."""
 
-    def owned_total(self, edge: Node) -> Tensor | None:
+    def owned_total(self, edge: Node) -> Array | None:
         """The gradient sent to a node so far, if it may be added to directly."""
 
     def through_read(self, node: Read, grad: Tensor, owned: bool) -> None:

@@ -13,7 +13,7 @@ from .._core.layout import Layout, contiguous, wrap_dim
 from .._core.state import local, plans, remember
 from .._graph.history import edge_of, make_view
 from .._graph.nodes import Edges, Label, Node, Run, new_node
-from .._graph.tensor import Tensor, empty
+from .._graph.tensor import Tensor, empty, tensor_at
 from . import strides
 from .basic import cast_to
 from .fills import deliver
@@ -109,7 +109,12 @@ class JoinNode(Node):
     def backward(self, run: Run, grad: Tensor, owned: bool, edges: Edges) -> None:
         _, dim, sources, starts, _ = self.join
         for edge, source, start in zip(edges, sources, starts, strict=True):
-            if edge is not None:
+            if edge is None:
+                continue
+            if run.plain and source.dtype is grad._layout.dtype:
+                layout, offset = _part(grad._layout, source, dim, start)
+                run.send(edge, tensor_at(grad._storage, layout, grad._pointer + offset), False)
+            else:
                 part = make_view(grad, SLICE, _part, source, dim, start)
                 run.send(edge, cast_to(part, source.dtype), False)
 

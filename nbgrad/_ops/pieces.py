@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 from collections.abc import Iterator, Sequence
@@ -89,8 +90,8 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
 
 
 def _positions(input: Tensor, dim: int) -> Iterator[Tensor]:
-    label = _audited(_UNBIND)
-    return (make_view(input, label, strides.select, dim, i) for i in range(input.shape[dim]))
+    view = functools.partial(make_view, input, _audited(_UNBIND), strides.select, dim)
+    return map(view, range(input._layout.shape[dim]))
 
 
 @public

@@ -119,6 +119,7 @@ class PointwiseNode(Node):
                 run.send(edge, grad, keeps_owned)
                 continue
             total = None if plan is None else run.owned_total(edge)
+            result: Any
             if total is None:
                 result = grad if layout is None else empty(layout)
             else:  # add to the gradient that is waiting, in the same pass
@@ -126,6 +127,8 @@ class PointwiseNode(Node):
                 launch = plan.adders.get(total._layout) or plan.adder(total._layout)
             if len(reads) == 1:
                 launch(grad._pointer, saved[reads[0]][3], result._pointer)
+            elif not reads:
+                launch(grad._pointer, result._pointer)
             else:
                 launch(grad._pointer, *[saved[k][3] for k in reads], result._pointer)
             if total is None:
