@@ -85,7 +85,8 @@ class Backward:
         # If nothing looks at a view's gradient, that can go straight into its source's.
         if type(edge) is Read and edge.hooks is None and self.skips_views:
             layout, offset, index = edge.region
-            slot = self.slots.get(edge.edges[0].order)
+            source: Any = edge.edges[0]
+            slot = self.slots.get(source.order)
             if slot is not None and slot[2] and index is None and layout.contiguous:
                 if (total := slot[1])._layout is edge.frame:
                     return array_at(total._storage, layout, total._pointer + offset)
