@@ -42,7 +42,7 @@ def test_the_devices_own_tests_pass_in_the_simulator():
 
 
 @pytest.mark.parametrize(
-    "job", ["ops 0/2", "ops 1/2", "templates", "sanity training user_ops fusion launch"]
+    "job", ["ops 0/2", "ops 1/2", "templates fusion", "sanity launch training user_ops"]
 )
 def test_kernels_compile(job):
     if missing := missing_tool():

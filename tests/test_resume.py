@@ -78,7 +78,7 @@ def test_resumed_training_is_the_same_bit_for_bit(name, tmp_path):
 
 def test_a_pickle_from_the_first_release_still_works():
     """It holds what that release computed next, from the same objects."""
-    with open(Path(__file__).parent / "files/first_release.pickle", "rb") as file:
+    with open(Path(__file__).parent / "first_release.pickle", "rb") as file:
         model, optimizers, x, extremes, expected = pickle.load(file)
     for optimizer in optimizers:
         optimizer.zero_grad()
