@@ -348,7 +348,8 @@ class Surroundings(Walk):
             self._slot(functools.partial(vars(tensor).get, key), source, source + " = {}", path)
         count = len(vars(tensor).keys() - {"_leaf"})
         self.slots.append(Slot(lambda: len(vars(tensor).keys() - {"_leaf"}), count, None, path))
-        self.slots.append(Slot(lambda: tensor.grad, tensor.grad, f"{name}.grad = {{}}", path))
+        holder = name if leaf is None else f"{name}._leaf"  # the trace has checked that it fits
+        self.slots.append(Slot(lambda: tensor.grad, tensor.grad, f"{holder}.grad = {{}}", path))
         if leaf is None:
             return
         self._visit(leaf.grad, f"{name}._leaf.grad", f"{path}.grad")

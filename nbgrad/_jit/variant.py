@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import random
 import re
@@ -263,6 +262,14 @@ class Variant:
             for late in self.tracer.lates
         ]
         self._lates = [late._replace(args=(), left=[]) for late in self.tracer.lates]
+        self._repeats = [  # with the results that are not numbers, the last one first
+            (
+                late.function,
+                len(late.results),
+                [each for each in enumerate(late.results) if type(each[1]) is not Buffer][::-1],
+            )
+            for late in self._lates
+        ]
         self._pointers = {buffer: each[0].name for buffer, each in self._members.items()}
         self._held = [held.name for each in self._members.values() for held in each]
         self._buffers = self.tracer.buffers
@@ -383,19 +390,26 @@ class Variant:
 
     def _numbers(self, given: tuple[Any, ...]) -> list[Any] | None:
         """Call again what was called `afresh`, unless that now gives something else."""
-        numbers, done = [], 0
-        with contextlib.suppress(Exception):  # the eager step will raise it again
-            for late, args in zip(self._lates, given, strict=False):
-                results = late.function(*args)
+        numbers: list[Any] = []
+        done = 0
+        try:
+            for function, count, fixed in self._repeats:
+                results = function(*given[done])
                 done += 1
-                for value, wanted in zip(results, late.results, strict=True):
-                    if type(wanted) is Buffer:
-                        numbers.append(value)
-                    elif value is not wanted and not same(value, wanted):
-                        raise ValueError
-            return numbers
-        self._take_back(given[:done])
-        return None
+                if len(results) != count:
+                    raise ValueError
+                if fixed:
+                    results = list(results)
+                    for position, wanted in fixed:
+                        if (value := results.pop(position)) is not wanted and not same(
+                            value, wanted
+                        ):
+                            raise ValueError
+                numbers += results
+        except Exception:  # the eager step will raise it again
+            self._take_back(given[:done])
+            return None
+        return numbers
 
     def _take_back(self, given: tuple[Any, ...]) -> None:
         for late, args in reversed(list(zip(self._lates, given, strict=False))):

@@ -16,6 +16,8 @@ from .optimizer import Params
 
 __all__ = ["Adam", "AdamW"]
 
+_MOMENTS = "exp_avg", "exp_avg_sq"
+
 
 @functools.cache
 def _kernel(amsgrad: bool, decays: bool, decoupled: bool, maximize: bool) -> Kernel:
@@ -43,7 +45,7 @@ class Adam(FusedOptimizer):
     parameter. The "step" in a parameter's state is an int.
     """
 
-    _state_tensors = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")
+    _state_tensors = (*_MOMENTS, "max_exp_avg_sq")
     _non_negative = ("lr", "eps", "weight_decay")
     _counts_steps = True
 
@@ -97,11 +99,11 @@ class Adam(FusedOptimizer):
 
     def _recipe(self, group: dict[str, Any], state: dict[str, Any]) -> tuple[Any, ...]:
         lr, decay, step = float(group["lr"]), float(group["weight_decay"]), state["step"]
-        beta1, beta2 = map(float, group["betas"])
+        beta1, beta2 = float(group["betas"][0]), float(group["betas"][1])
         amsgrad, decoupled = bool(group["amsgrad"]), group["decoupled_weight_decay"]
         return (
             _kernel(amsgrad, decay != 0, decoupled, group["maximize"]),
-            self._state_tensors[: 2 + amsgrad],
+            self._state_tensors if amsgrad else _MOMENTS,
             lr / (1 - beta1**step),
             1 / math.sqrt(1 - beta2**step),
             1 - beta1,

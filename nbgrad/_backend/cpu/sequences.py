@@ -125,7 +125,9 @@ def scatter_extremes(x: Any, offsets: Any, y: Any, n: int, shift: int, largest: 
     """Raise or lower elements of `y` to those of `x`. `shift` takes an offset to a position."""
     for i in range(n):
         new, at = x[i], offsets[i] >> shift
-        y[at] = new if _reaches(new, y[at], largest) else y[at]
+        old = y[at]
+        if old == old:  # this branch is predictable, and the rest is one instruction
+            y[at] = (old if old > new else new) if largest else (old if old < new else new)
 
 
 def reverse(x: Any, y: Any, n: int, width: int) -> None:
