@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from pathlib import Path
 from typing import Any
@@ -34,12 +35,17 @@ def rows_table(rows: list[dict[str, Any]]) -> str:
     return table(["Case", "nbgrad", *(f"{PEERS[peer]} / nbgrad" for peer in peers)], body)
 
 
+def _beside(measured: float, bound: float) -> str:
+    """Three figures, or four where those could round to the bound."""
+    return f"{measured:.{3 + math.isclose(measured, bound, rel_tol=0.01)}g}"
+
+
 def targets_table(results: dict[str, Any]) -> str:
     """Every target, met or not."""
     body = [
         [
             each["name"],
-            f"{each['measured']:.3g}",
+            _beside(each["measured"], each["bound"]),
             f"{'≤' if each['at_most'] else '≥'} {each['bound']:g}",
             "yes" if each["met"] else "**no**",
         ]
