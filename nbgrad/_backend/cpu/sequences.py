@@ -36,10 +36,6 @@ def _maximum(a: Any, b: Any) -> Any:
     return b if b > a or b != b else a
 
 
-def _minimum(a: Any, b: Any) -> Any:
-    return b if b < a or b != b else a
-
-
 def _logaddexp(a: float, b: float) -> float:
     gap = 0.0 if a == b else abs(a - b)  # equal infinities would give NaN
     return _maximum(a, b) + math.log1p(math.exp(-gap))
@@ -58,11 +54,6 @@ def mul(x: Any, y: Any, carry: Any, n: int, width: int, direction: int) -> None:
 def maximum(x: Any, y: Any, carry: Any, n: int, width: int, direction: int) -> None:
     """Running maxima. NaN wins."""
     _scan(_maximum, x, y, carry, n, width, direction)
-
-
-def minimum(x: Any, y: Any, carry: Any, n: int, width: int, direction: int) -> None:
-    """Running minima. NaN wins."""
-    _scan(_minimum, x, y, carry, n, width, direction)
 
 
 def logaddexp(x: Any, y: Any, carry: Any, n: int, width: int, direction: int) -> None:
