@@ -1,15 +1,15 @@
-"""Settings shared by all tests. NBGRAD_TEST_ALL=1 asks for the long, exhaustive run.
+"""Settings shared by all tests. sampling.py chooses the cases that they run.
 
 `--device cuda` runs the same tests on the GPU, or in the simulator: see on_device.py.
 """
 
 import functools
 import gc
-import os
 
 import on_device
 import pytest
 from hypothesis import HealthCheck, settings
+from sampling import EXHAUSTIVE, HOW_TO_REPEAT
 
 import nbgrad
 from nbgrad._core.interpreter import with_room
@@ -24,7 +24,7 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.register_profile("all", settings.get_profile("quick"), max_examples=300)
-settings.load_profile("all" if os.environ.get("NBGRAD_TEST_ALL") == "1" else "quick")
+settings.load_profile("all" if EXHAUSTIVE else "quick")
 
 
 def pytest_addoption(parser):
@@ -35,6 +35,15 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if config.getoption("--device") == "cuda":
         config.pluginmanager.register(on_device)
+
+
+def pytest_report_header():
+    return f"sample: {HOW_TO_REPEAT}"
+
+
+def pytest_terminal_summary(terminalreporter, exitstatus):
+    if exitstatus == pytest.ExitCode.TESTS_FAILED:
+        terminalreporter.write_line(f"To run the same sample again, set {HOW_TO_REPEAT}")
 
 
 def pytest_collection_finish(session):
