@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import functools
-import hashlib
 import itertools
 import math
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from .._backend.cpu import source as cpu
@@ -61,12 +58,9 @@ def _stored_as(element: dtype) -> str:
     return "np.uint8" if element.kind == "b" else f"np.{element.name}"
 
 
-@functools.cache
 def imported(module: str, names: str) -> str:
-    """The line that imports from this package. It changes with the code, as a cache key must."""
-    files = [f"{each}.py" for each in (module, "frame", "pointers")]
-    digest = hashlib.sha256(b"".join(Path(__file__).with_name(x).read_bytes() for x in files))
-    return f"from {__package__}.{module} import {names}  # {digest.hexdigest()[:16]}"
+    """The line that imports from a module of this package."""
+    return f"from {__package__}.{module} import {names}"
 
 
 class Writer:

@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import functools
-import hashlib
-import inspect
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 from ..._core import dtypes
@@ -40,17 +37,11 @@ def cost_of(values: Sequence[Expr]) -> float:
     return 1 + len(natives) // 8 + 4 * costly + loops
 
 
-@functools.cache
-def _digest(path: str) -> str:
-    return hashlib.sha256(Path(path).read_bytes()).hexdigest()
-
-
 def imported(function: Callable[..., Any]) -> tuple[str, str]:
-    """A name for a plain function, and the line that defines it and changes with its file."""
+    """A name for a plain function, and the line that defines it."""
     alias = f"{function.__module__.rpartition('.')[2]}_{function.__name__}"
     where = f"{function.__module__!r}, {function.__name__!r}"
-    digests = " ".join(map(_digest, getattr(function, "files", ()) or [inspect.getfile(function)]))
-    return alias, f"{alias} = jitable({where})  # {digests}"
+    return alias, f"{alias} = jitable({where})"
 
 
 def wrap(body: Sequence[str], definitions: Sequence[str] = ()) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..._core.dtypes import dtype, int32, int64
+from .. import whole_numbers
 from ..expr import Expr, constant, native, refuse
 from ..op import Setting, cast, number_behind, pointwise, to_float
 from .logic import NOT_IN_PLACE, isnan, where
@@ -325,16 +326,10 @@ def nextafter(x: Expr, y: Expr) -> Expr:
     return where(isnan(x) | isnan(y), math.nan, where(x == y, y, moved))
 
 
-def _euclid(a: int, b: int) -> int:
-    while b != 0:
-        a, b = b, 0 if b == -1 else a % b
-    return -a if a < 0 else a
-
-
 @pointwise(kinds="i", reference="np.gcd(x, y)", domain=(-12, 12), aliases="function.gcd_")
 def gcd(x: Expr, y: Expr) -> Expr:
     """The greatest common divisor."""
-    return native(_euclid, x, y)
+    return native(whole_numbers.gcd, x, y)
 
 
 @pointwise(kinds="i", reference="np.lcm(x, y)", domain=(-11, 11), aliases="function.lcm_")

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..._core import dtypes
 from ..._core.dtypes import dtype
+from .. import whole_numbers
 from ..expr import Expr, constant, native, refuse
 from ..op import Setting, number_behind, pointwise, to_float
 from .arithmetic import clamp, maximum
@@ -101,18 +102,6 @@ def rsqrt(x: Expr) -> Expr:
     return 1 / sqrt(x)
 
 
-def _integer_power(base: int, exponent: int) -> int:
-    if exponent < 0:
-        return (base if exponent & 1 else 1) if base == 1 or base == -1 else 0
-    result = 1
-    while exponent:
-        if exponent & 1:
-            result *= base
-        base *= base
-        exponent >>= 1
-    return result
-
-
 _NEGATIVE_POWER = "Integers to negative integer powers are not allowed."
 _POW_NAMES: dict[str, Any] = {
     "backward": "PowBackward1",
@@ -146,7 +135,7 @@ def pow(x: Expr, exponent: Expr) -> Expr:
     if x.kind == "i":
         if power is not None and power < 0:
             raise RuntimeError(_NEGATIVE_POWER)
-        value, number = native(_integer_power, x, exponent), number_behind(exponent)
+        value, number = native(whole_numbers.power, x, exponent), number_behind(exponent)
         return value if number is None else refuse(number < 0, _NEGATIVE_POWER, value)
     if power in (-1, -2, -3, -0.5):
         return 1 / pow(x, -power)

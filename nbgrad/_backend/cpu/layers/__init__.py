@@ -6,7 +6,6 @@ Their modules import Numba, so a plan names its loop as text, and `loop` finds i
 from __future__ import annotations
 
 import functools
-from pathlib import Path
 from typing import Any
 
 from ...._core.interrupts import import_whole
@@ -29,5 +28,4 @@ def vector_bytes() -> int:
 def loop(name: str) -> Any:
     """Stands for a function such as "softmax.forward", which is imported only to compile it."""
     module, function = name.split(".")
-    files = [str(Path(__file__).with_name(f"{x}.py")) for x in (module, "vectors", "__init__")]
-    return type(function, (), {"__module__": f"{__name__}.{module}", "files": files})
+    return type(function, (), {"__module__": f"{__name__}.{module}"})

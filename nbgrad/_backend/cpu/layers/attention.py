@@ -8,14 +8,12 @@ fourth, for the key. `stats` holds each query's greatest score and one over its 
 from __future__ import annotations
 
 import math
-import sys
 from typing import Any
 
 from ..intrinsics import as_written
 from . import BLOCK
 from . import vectors as v
 
-HELPERS = (v, sys.modules[__package__])
 LOWEST = -math.inf
 _ROOM = 12 * 16  # elements in twelve vectors, on any processor
 BIAS, Q, K, V, OUT, GRAD, DQ, DK, DV = 8, 12, 15, 18, 21, 24, 27, 30, 33  # places in `table`

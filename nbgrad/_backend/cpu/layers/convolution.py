@@ -11,13 +11,11 @@ The narrow ones run them along rows, for groups with few channels: there a posit
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
 from . import CHUNK, PANEL, TILE
 from . import vectors as v
 
-HELPERS = (v, sys.modules[__package__])
 _WIDEST = 32  # elements in a pair of vectors, on any processor
 _ROOM, _PANEL_ROOM, _POSITIONS = CHUNK * _WIDEST, PANEL * _WIDEST, PANEL + TILE
 

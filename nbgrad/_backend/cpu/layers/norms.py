@@ -16,8 +16,6 @@ import numpy as np
 
 from . import vectors as v
 
-HELPERS = (v,)
-
 
 def measure(x: Any, runs: int, step: int, length: int, centred: int) -> tuple[float, float]:
     """The mean and the variance of `runs` of `length` elements, `step` apart."""

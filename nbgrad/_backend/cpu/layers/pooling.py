@@ -7,8 +7,6 @@ from typing import Any
 
 from . import vectors as v
 
-HELPERS = (v,)
-
 
 def largest(
     job: int, x: Any, table: Any, out: Any, indices: Any, planes: int, share: int, size: int,

@@ -14,7 +14,6 @@ from ..intrinsics import pointer, stack
 from ..maths import log
 from . import vectors as v
 
-HELPERS = (v,)
 LOWEST = -math.inf
 
 

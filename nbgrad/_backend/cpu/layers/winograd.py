@@ -8,11 +8,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import PATCHES, TILE, convolution
+from . import PATCHES, TILE
 from . import vectors as v
 from .convolution import accumulate, exchange, spread
 
-HELPERS = (convolution, *convolution.HELPERS)
 _POSITIONS, _SUMS, _ROOM = 2 * PATCHES + TILE, 16 * (PATCHES + 1) * 32, 4 * PATCHES * 32
 
 

@@ -1,0 +1,97 @@
+"""Compile generated source to object code with Numba, and link that code without Numba.
+
+Each kernel is linked as a library of its own, so symbols from different runs cannot clash.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import json
+import time
+from typing import Any
+
+_NUMBA_HELPERS = ("numba_", "NRT_")
+
+
+def compile_source(source: str) -> bytes:
+    """A line that names the kernel and the symbols that it needs, and then its object code."""
+    import llvmlite.binding as llvm
+    import numba
+
+    namespace: dict[str, Any] = {"__name__": "nbgrad_kernel"}
+    exec(compile(source, "<nbgrad kernel>", "exec"), namespace)
+    function = numba.cfunc(namespace["SIGNATURE"], error_model="numpy")(namespace["kernel"])
+    _, _, (code, bitcode) = function._library.serialize_using_object_code()
+    imports = _imports(llvm.parse_bitcode(bitcode), function.native_name)
+    return json.dumps([function.native_name, imports]).encode() + b"\n" + code
+
+
+def _imports(module: Any, wrapper: str) -> dict[str, bool]:
+    """The symbols that a module needs, and for each whether running it is expected to reach them.
+
+    Numba's wrapper calls Numba's helpers only to report an exception, which most kernels cannot
+    raise. Those kernels are linked without the helpers, which spares a process Numba's import.
+    """
+    bodies = "".join(str(f) for f in module.functions if not f.is_declaration and f.name != wrapper)
+    can_raise = "picklebuf" in bodies  # where Numba keeps an exception's class and text
+    declared = [x.name for x in (*module.functions, *module.global_variables) if x.is_declaration]
+    return {
+        name: can_raise or not name.startswith(_NUMBA_HELPERS) or f"@{name}" in bodies
+        for name in declared
+        if not name.startswith("llvm.")
+    }
+
+
+def _immortal(value: Any) -> Any:
+    """Never free `value`: worker threads may still be in its code when Python shuts down."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
+    return value
+
+
+@functools.cache
+def _linker() -> Any:
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return _immortal(llvm.create_lljit_compiler(suppress_errors=True))
+
+
+@functools.cache
+def _reporter(helper: str) -> int:
+    """The address of a function that stands in for a helper that was thought to be out of reach.
+
+    It ends the process with a message and Python's traceback. It cannot return, since the kernel
+    has left its output half written and has no way to raise in its caller.
+    """
+
+    def report() -> None:
+        message = (
+            f"an nbgrad kernel raised an exception, and called Numba's {helper}, which was not "
+            "linked. This is a bug in nbgrad: please report it, with your version of Numba."
+        )
+        ctypes.pythonapi.Py_FatalError(message.encode())
+
+    function = _immortal(ctypes.CFUNCTYPE(None)(report))
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
+def link(payload: bytes, library_name: str) -> int:
+    """Load what `compile_source` returned, and return the kernel's address."""
+    import llvmlite.binding as llvm
+
+    header, code = payload.split(b"\n", 1)
+    name, imports = json.loads(header)
+    builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+    for needed, reachable in imports.items():
+        if not reachable:
+            builder.import_symbol(needed, _reporter(needed))
+        elif not hasattr(ctypes.pythonapi, needed):
+            from numba.core.registry import cpu_target
+
+            cpu_target.target_context.refresh()  # makes Numba publish its own helpers
+            if address := llvm.address_of_symbol(needed):
+                builder.import_symbol(needed, address)
+    library = builder.export_symbol(name).link(_linker(), f"{library_name}.{time.monotonic_ns()}")
+    return int(_immortal(library)[name])
