@@ -6,6 +6,7 @@ import threading
 import numpy as np
 import pytest
 from loops import checks
+from loops.schedules import forced, threads
 from loops.uncompiled import uncompiled
 from numba import njit, prange
 
@@ -85,8 +86,9 @@ def sum_in_parallel(x, order):
 @pytest.mark.parametrize("checkpoint", [False, True])
 def test_time_loops(function, checkpoint):
     x = leaf(37)
-    assert_right(function, x, 11, checkpoint=checkpoint)
-    assert_right(function, x, 0, checkpoint=checkpoint)
+    with forced(stretch_words=100):
+        assert_right(function, x, 11, checkpoint=checkpoint)
+        assert_right(function, x, 0, checkpoint=checkpoint)
 
 
 def test_whole_array_expressions():
@@ -94,12 +96,9 @@ def test_whole_array_expressions():
 
 
 @pytest.fixture
-def three_threads(monkeypatch):
-    monkeypatch.setattr(frame, "MIN_PARALLEL_WORK", 0)
-    before = nbgrad.get_num_threads()
-    nbgrad.set_num_threads(3)
-    yield
-    nbgrad.set_num_threads(before)
+def three_threads():
+    with threads(3), forced(min_parallel_work=0):
+        yield
 
 
 def test_prange_with_shared_reads(three_threads):
@@ -161,7 +160,7 @@ def test_checkpoints_keep_the_tape_near_the_square_root():
         result = nbgrad.kernel(diffuse, checkpoint=True)(leaf(100), steps)
         return result.grad_fn.job.state.run.frame[frame.TOP]
 
-    assert tape(1000) < 3.5 * tape(100)
+    assert tape(100_000) < 3.5 * tape(10_000)
 
 
 def test_a_call_is_one_node_and_backward_can_be_repeated():
@@ -300,9 +299,9 @@ def test_threads_share_a_kernel():
         x = leaf(9000)
         found.extend(grad(compiled(x, 20), x)[0] for _ in range(5))
 
-    threads = [threading.Thread(target=work) for _ in range(3)]
+    workers = [threading.Thread(target=work) for _ in range(3)]
     for action in ("start", "join"):
-        for each in threads:
+        for each in workers:
             getattr(each, action)()
     assert len(found) == 15 and all(each.equal(found[0]) for each in found)
 

@@ -4,7 +4,8 @@ import os
 
 import numpy as np
 import pytest
-from loops.checks import MODES, Call, check, in_lanes
+from loops.checks import MODES, Call, check
+from loops.schedules import in_lanes
 from loops.uncompiled import uncompiled
 from numba import njit, prange
 

@@ -1,15 +1,14 @@
 """Loops whose trips run in vector lanes, against the same loops run one trip at a time."""
 
 import math
-from unittest import mock
 
 import numpy as np
 import pytest
-from loops.checks import in_lanes
+from loops.schedules import in_lanes, in_order
 from loops.uncompiled import uncompiled
 
 import nbgrad
-from nbgrad._loops import costs, frame
+from nbgrad._loops import frame
 
 rng = np.random.default_rng(0)
 
@@ -22,7 +21,7 @@ def value_and_gradients(function, *arrays):
 
 
 def assert_as_in_order(function, *arrays, tolerance=1e-11):
-    with uncompiled(), mock.patch.object(costs.Planner, "choose", return_value=costs.Plan()):
+    with uncompiled(), in_order():
         expected = value_and_gradients(function, *arrays)
     np.testing.assert_allclose(expected[0], function(*arrays), tolerance)
     for found, wanted in zip(value_and_gradients(function, *arrays), expected, strict=True):

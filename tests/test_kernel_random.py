@@ -8,7 +8,8 @@ from unittest import mock
 
 import pytest
 from hypothesis import assume, given, settings
-from loops.checks import MODES, calls, check, expectation, in_lanes, random_call
+from loops.checks import MODES, calls, check, expectation, random_call
+from loops.schedules import in_lanes
 from loops.uncompiled import uncompiled
 
 from nbgrad._loops import reverse

@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._scalar.expr import Expr, printed_operands, walk
-from . import frame as f
 from . import ir
 from .analysis import Memory, lengths_in
 from .dependence import POLYNOMIALS, Lockstep, lockstep
 from .integers import polynomial
 from .ir import Block, Loop, Program
-from .lanes import Choice
 from .parallel import has_no_race
+from .schedule import Choice, Schedule
 from .sparse import filters_of
 
 MIN_SAVING = 50_000  # cycles, below which the longer compilation does not pay
 MIN_GAIN = 1.5
-_LONG = 1_000_000  # cycles
+_LONG = 1_000_000  # cycles, from which a second version of backward is worth the risk
 _SHARE = 150_000  # cycles that a thread must get, besides those for its own copies of adjoints
 _TEAMS = (2, 8, 32, 128)  # few, since each is compiled separately
 _TRIPS = 8  # of a loop whose count depends on data
@@ -31,13 +30,7 @@ _OPERATORS: dict[Any, Any] = {
 # Cycles for one element, alone and in lanes. Memory includes what backward does with it.
 _PLAIN, _ROOT, _POLYNOMIAL, _ROW, _GAPS = (0.5, 0.15), (4, 1.2), (25, 4), (0.8, 0.25), (0.8, 2)
 _LOOP, _CHAIN = 8, 3  # to start a loop, and for the least trip that waits for the one before
-
-
-class Plan(NamedTuple):
-    """What to do with some loops, by their indices, and whether the call is a long one."""
-
-    choices: frozenset[tuple[Expr, Choice]] = frozenset()
-    long: bool = False
+_USUAL = Schedule()
 
 
 def _arithmetic(statement: ir.Statement, wide: bool) -> float:
@@ -55,17 +48,17 @@ class Planner:
         self.memory, self.lengths = Memory(program), lengths_in(program)
         self._plans: dict[Loop, Lockstep | None] = {}
 
-    def choose(self, words: Sequence[int], threads: int, active: Collection[int]) -> Plan:
+    def choose(self, words: Sequence[int], threads: int, active: Collection[int]) -> Schedule:
         """For these parameters, so many threads, and the roots that will have adjoints."""
         pairs = zip(self.program.parameters, words, strict=True)
         estimate = _Estimate(self, {x: n for x, n in pairs if x.kind == "i"}, active)
         cost, choices = estimate.best(self.program.body, 1, threads)
-        return Plan(frozenset(choices.items()), cost >= _LONG)
+        return Schedule(frozenset(choices.items()), hasty=cost >= _LONG)
 
     def plan_for(self, loop: Loop) -> Lockstep | None:
         """How a loop can run in lanes, if it can."""
         if loop not in self._plans:
-            self._plans[loop] = lockstep(loop, self.memory, self.lengths)
+            self._plans[loop] = lockstep(loop, self.memory, self.lengths, _USUAL)
         return self._plans[loop]
 
     def can_share(self, loop: Loop) -> bool:
@@ -123,15 +116,15 @@ class _Estimate:
         cost, chosen = self.best(loop.body, runs * trips, threads)
         if any(each.inside.kind == "f" for each in loop.carries):
             cost = max(cost, runs * trips * _CHAIN)
-        elif trips >= f.LANES and not any(
+        elif trips >= _USUAL.width and not any(
             each.blocks() or _arithmetic(each, False) >= _POLYNOMIAL[0] for each in loop.body
         ):
             cost /= 3  # LLVM finds these lanes itself, if there are any
         cost += runs * _LOOP
-        if cost < MIN_SAVING or trips < f.LANES:
+        if cost < MIN_SAVING or trips < _USUAL.width:
             return cost, chosen
         # Threads need trips of their own, and backward skips most of those under a cutoff.
-        few = loop.parallel and trips < 16 * f.LANES
+        few = loop.parallel and trips < 16 * _USUAL.width
         sparse = runs > 1 and filters_of(loop.body, [(x.following, x.inside) for x in loop.carries])
         if not (few or sparse) and (plan := self.planner.plan_for(loop)):
             quick = runs * trips * (self._in_lanes(loop.body, loop, plan) + 2 / plan.width)

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._scalar.expr import Expr, printed_operands, walk
-from . import frame as f
 from . import ir
 from .analysis import Memory
 from .integers import Polynomial, plus, polynomial, whole
 from .ir import Block, Loop
 from .parallel import is_sum
+from .schedule import Schedule
 
 POLYNOMIALS = {"exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "tanh", "sigmoid", "pow"}
 POLYNOMIALS |= {"sin", "cos", "erf", "erfc", "normal_cdf"}
@@ -61,6 +61,7 @@ class Lockstep:
     """How a loop runs in lanes.
 
     own: the arrays that it allocates.
+    width: how many lanes it has.
     guards: what must hold when it starts.
     private: the arrays from outside of which each lane gets its own, since each trip fills them;
         with their sizes in bytes.
@@ -72,16 +73,12 @@ class Lockstep:
     varying: set[Expr]
     forms: dict[Expr, Polynomial]
     own: set[Expr]
+    width: int
     guards: list[Expr] = field(default_factory=list)
     private: dict[Expr, Expr] = field(default_factory=dict)
     skew: int = 0
     threads: bool = False
     staged: dict[ir.Load, tuple[Loop, Polynomial]] = field(default_factory=dict)
-
-    @property
-    def width(self) -> int:
-        """How many lanes. Each one of a wavefront has its own rows to keep in the cache."""
-        return max(f.LANES // 2, 2) if self.skew else f.LANES
 
     def count_of(self, inner: Loop) -> Expr:
         """The count of an inner loop that is the same on every trip, from what lies outside."""
@@ -90,8 +87,10 @@ class Lockstep:
 
 
 class _Study:
-    def __init__(self, loop: Loop, memory: Memory, lengths: dict[Expr, Expr]) -> None:
-        self.loop, self.memory, self.lengths = loop, memory, lengths
+    def __init__(
+        self, loop: Loop, memory: Memory, lengths: dict[Expr, Expr], schedule: Schedule
+    ) -> None:
+        self.loop, self.memory, self.lengths, self.schedule = loop, memory, lengths, schedule
         self.inside = ir.assigned_in([loop])
         self.all = list(ir.statements(loop.body))
         self.own = {each.target for each in self.all if isinstance(each, ir.Allocate)}
@@ -106,7 +105,7 @@ class _Study:
                     term in self.inside or self.is_fixed(term) for term in form.terms()
                 )
                 self.forms |= {each.target: form} if exact else {}
-        self.plan = Lockstep(set(), self.forms, self.own)
+        self.plan = Lockstep(set(), self.forms, self.own, schedule.width)
 
     def form(self, value: Expr) -> Polynomial:
         return polynomial(value, self.forms)
@@ -151,10 +150,12 @@ class _Study:
             if plan.private or self.own:
                 return None
             known.append(inner.index)
+            plan.width = max(plan.width // 2, 2)  # each lane has its own rows to keep in the cache
         plan.varying = varying_in(loop.body, [loop.index, *known])
         if not all(map(self._fits, self.all)):
             return None
-        self._stage(loop.body, [])
+        if self.schedule.stages and not plan.skew:
+            self._stage(loop.body, [])
         return plan
 
     def _fits(self, each: ir.Statement) -> bool:
@@ -254,7 +255,7 @@ class _Study:
     def _stage(self, block: Block, loops: list[Loop]) -> None:
         index, written = self.loop.index, self.memory.touched(self.loop.body, ir.Store)
         for each in block:
-            if isinstance(each, ir.Load) and len(loops) > 1 and not self.plan.skew:
+            if isinstance(each, ir.Load) and len(loops) > 1:
                 place, last = each.place, loops[-1]
                 form, count = self.form(place.offset), last.count
                 assert count is not None
@@ -271,6 +272,8 @@ class _Study:
                 self._stage(inner, [*loops, each] if isinstance(each, Loop) else loops)
 
 
-def lockstep(loop: Loop, memory: Memory, lengths: dict[Expr, Expr]) -> Lockstep | None:
+def lockstep(
+    loop: Loop, memory: Memory, lengths: dict[Expr, Expr], schedule: Schedule
+) -> Lockstep | None:
     """How a loop's trips can run in lanes, or None if that could change what they do."""
-    return _Study(loop, memory, lengths).run()
+    return _Study(loop, memory, lengths, schedule).run()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ from .ir import Program, Result
 from .lockstep import LaneWriter
 from .parallel import with_safe_threads
 from .reverse import reverse
+from .schedule import Schedule
 from .source import imported
 from .tangent import with_tangents
 
@@ -90,14 +91,15 @@ class Sweeps(NamedTuple):
 
     forward: Sweep
     backward: Sweep
-    shadowed: set[int]
+    shadowed: Collection[int]
 
 
 class Build:
     """A program with some of its loops in lanes, and the layout of its frame."""
 
-    def __init__(self, program: Program, checkpoint: bool, long: bool) -> None:
-        self.program, self.checkpoint = program, checkpoint
+    def __init__(self, program: Program, checkpoint: bool, schedule: Schedule) -> None:
+        self.program = program = lanes.with_lanes(program, schedule)
+        self.checkpoint, self.schedule = checkpoint, schedule
         self.start = f.ROOTS + program.roots  # of the program's words
         self.headers = self.start + program.words  # where the arrays' blocks start
         self.header = f.PLANES + 2 * program.planes
@@ -106,23 +108,24 @@ class Build:
         self.places = [
             self.headers + root * self.header + f.PLANES + plane for root, plane in cells
         ]
-        self.hasty = long and not program.written  # until a gradient has to be computed again
+        self.hasty = schedule.hasty and not program.written  # until a gradient is not finite
         self._sweeps: dict[Hashable, Sweeps] = {}
 
     @functools.cached_property
     def plain(self) -> Sweep:
         """The sweep that records nothing."""
         program = with_held_blocks(self.program)
-        return Sweep(LaneWriter.modules(program, program.body, (), lanes.varying(program.body)))
+        varying = lanes.varying(program.body)
+        return Sweep(LaneWriter.modules(program, program.body, self.schedule, {}, varying))
 
     def sweeps(self, wanted: tuple[int, ...], hasty: bool = False) -> Sweeps:
         """For the gradients of the inputs at these positions. `reverse` explains `hasty`."""
         if (wanted, hasty) not in self._sweeps:
             program, cells = self.program, [self.program.cell(each) for each in wanted]
             program = with_held_blocks(with_checkpoints(program) if self.checkpoint else program)
-            *bodies, shadowed = reverse(program, cells, hasty)
-            shadowed |= {root for root, _ in cells}
-            details = shadowed, lanes.varying(*bodies)
+            *bodies, shadowed = reverse(program, cells, self.schedule._replace(hasty=hasty))
+            shadowed |= {root: program.arrays[root].dtype for root, _ in cells}
+            details = self.schedule, shadowed, lanes.varying(*bodies)
             forward, backward = (Sweep(LaneWriter.modules(program, x, *details)) for x in bodies)
             self._sweeps[wanted, hasty] = Sweeps(forward, backward, shadowed)
         return self._sweeps[wanted, hasty]
@@ -152,7 +155,7 @@ class Compiled:
         self.outputs = outputs_of(program)
         self.has_fixed_shapes = has_fixed_shapes(program)
         self._planner = Planner(with_safe_threads(program))
-        self._builds: dict[Hashable, Build] = {}  # by the scale of the sizes, and by the plan
+        self._builds: dict[Hashable, Build] = {}  # by the scale of the sizes, and by schedule
         self._varying: dict[tuple[int, ...], set[int]] = {}
         self._tangents: dict[tuple[int, ...], Compiled] = {}
 
@@ -161,11 +164,10 @@ class Compiled:
         scale = (wanted, threads.pool[table.THREADS], *map(int.bit_length, words))
         if scale not in self._builds:
             typical = [3 << each.bit_length() >> 2 for each in words]
-            plan = self._planner.choose(typical, threads.get_num_threads(), self.varying(wanted))
-            if plan not in self._builds:
-                program = lanes.with_lanes(self._planner.program, dict(plan.choices))
-                self._builds[plan] = Build(program, self.checkpoint, plan.long)
-            self._builds[scale] = self._builds[plan]
+            chosen = self._planner.choose(typical, threads.get_num_threads(), self.varying(wanted))
+            if chosen not in self._builds:
+                self._builds[chosen] = Build(self._planner.program, self.checkpoint, chosen)
+            self._builds[scale] = self._builds[chosen]
         return self._builds[scale]
 
     def varying(self, moving: tuple[int, ...]) -> set[int]:
@@ -202,7 +204,8 @@ def words_of(arrays: Sequence[Any], numbers: Sequence[int]) -> list[int]:
 class Run:
     """One call of a program, which owns its local arrays and its tape.
 
-    Arrays are contiguous, and are given by address: the inputs, and for backward their adjoints.
+    Arrays are contiguous, and are given by address: the inputs, and for backward their adjoints,
+    which are float64.
     """
 
     def __init__(self, compiled: Compiled, build: Build, words: Sequence[int]) -> None:
@@ -228,7 +231,7 @@ class Run:
         run(self.address)
         if frame[f.FAILURE]:
             self.close()
-            if frame[f.FAILURE] != f.NOT_A_NUMBER:
+            if frame[f.FAILURE] != f.NOT_FINITE:
                 raise self.compiled.error(*frame[: f.OTHER_DETAIL + 1])
         return not frame[f.FAILURE]
 

@@ -216,6 +216,28 @@ class Snapshot(Statement):
     restores: bool
 
 
+@dataclass(eq=False)
+class StateSize(Statement):
+    """How many words a snapshot of one plane of a root would take."""
+
+    target: Expr
+    root: int
+
+
+@dataclass(eq=False)
+class TapeLength(Statement):
+    """How many words the tape holds, with the tapes that threads keep for backward."""
+
+    target: Expr
+
+
+@dataclass(eq=False)
+class Rewind(Statement):
+    """Drop all that was put on the tape since it had this length."""
+
+    length: Expr
+
+
 class Merge(NamedTuple):
     """A variable that a branch sets."""
 
@@ -257,7 +279,7 @@ class Loop(Statement):
     """Run `body` for `index` from 0 up to `count`, if given, and until `goes_on` is false after it.
 
     trips: how often it ran, if there is a `goes_on`.
-    replayed: whether backward runs it again, in place of a tape.
+    stretch: its number among the parts of a longer loop, which backward may run again.
     parallel: whether threads share its trips. Each has its own sums, and `private` planes.
     shares: into how many parts, at most, they cut a loop that is no `prange`.
     taped: whether those threads keep tapes, rather than run each trip again in backward.
@@ -271,7 +293,7 @@ class Loop(Statement):
     goes_on: Expr | None = None
     trips: Expr | None = None
     backwards: bool = False
-    replayed: bool = False
+    stretch: Expr | None = None
     parallel: bool = False
     private: tuple[Place, ...] = ()
     lanes: bool = False
@@ -279,7 +301,7 @@ class Loop(Statement):
     taped: bool = False
 
     def reads(self) -> list[Expr]:
-        ends = [each for each in (self.count, self.goes_on) if each is not None]
+        ends = [each for each in (self.count, self.goes_on, self.stretch) if each is not None]
         return [*ends, *(value for each in self.carries for value in each[2:])]
 
     def defines(self) -> list[Expr]:

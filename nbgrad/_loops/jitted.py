@@ -15,7 +15,7 @@ from .._backend.cpu.intrinsics import call, pointer, reinterpret
 from .._scalar.printer import indent
 from . import frame as f
 from .execution import Sweep, words_of
-from .ir import Check, Index, statements
+from .ir import REAL, Check, Index, Root, statements
 from .reading import ARRAY, CONSTANT, NUMBER, RESULT, TUPLE
 from .runtime import keep_alive
 
@@ -75,6 +75,13 @@ def _launch(sweep: Sweep) -> list[str]:
     return [f"frame[{f.PARTS}] = {sweep.prepare()[1]}", f"call({sweep.address}, (address,))"]
 
 
+def _gradient(adjoint: str, root: Root) -> str:
+    """Source for an argument's gradient in the argument's own dtype."""
+    if root.dtype is not REAL:
+        adjoint += f".astype(np.{root.dtype.name})"
+    return adjoint if root.ndim else f"{adjoint}[0]"
+
+
 def value_and_grad(prepare: Callable[..., Any], examples: Sequence[Any], argnums: Any) -> Any:
     """Generate the function that `Kernel.value_and_grad` returns."""
     several = isinstance(argnums, tuple | list)
@@ -129,7 +136,7 @@ def value_and_grad(prepare: Callable[..., Any], examples: Sequence[Any], argnums
         words += [f"x{root}.shape[{axis}]" for axis in range(ndim)]
         alive.append(f"x{root}")
         if root in sweeps.shadowed:
-            lines.append(f"g{root} = np.zeros(x{root}.shape, x{root}.dtype)")
+            lines.append(f"g{root} = np.zeros(x{root}.shape)")
             lines.append(f"frame[{header + f.PLANES + 1}] = g{root}.ctypes.data")
             alive.append(f"g{root}")
     for kind, text in leaves:
@@ -142,14 +149,14 @@ def value_and_grad(prepare: Callable[..., Any], examples: Sequence[Any], argnums
     lines += _launch(sweeps.forward)
     lines += [f"{texts[root]}[:] = x{root}" for root in program.written]
     block = f"pointer(frame[{start + result.word}], np.int64)"
-    plane = f"pointer({block}[{f.PLANES} + {{}}], np.{result.dtype.name})[0]"
     lines += [
         f"value = np.{result.dtype.name}(0)",
         f"if not frame[{f.FAILURE}]:",
-        f"    value = {plane.format(0)}",
+        f"    value = pointer({block}[{f.PLANES}], np.{result.dtype.name})[0]",
     ]
     if result.root in sweeps.shadowed:
-        lines += indent([f"{plane.format(1)} = 1", *_launch(sweeps.backward)])
+        seed = f"pointer({block}[{f.PLANES + 1}], np.float64)[0] = 1"
+        lines += indent([seed, *_launch(sweeps.backward)])
     lines.append(f"call(frame[{f.SERVICE}], (address, {f.RELEASE}, 0, 0, 0))")
     lines.append(f"keep_alive(({', '.join(alive)},))")
 
@@ -162,7 +169,7 @@ def value_and_grad(prepare: Callable[..., Any], examples: Sequence[Any], argnums
             f"if frame[{f.FAILURE}] == {number}:",
             f"    raise Error{number + 1}({str(error)!r})",
         ]
-    grads = [f"g{root}" if program.arrays[root].ndim else f"g{root}[0]" for root in wanted]
+    grads = [_gradient(f"g{root}", program.arrays[root]) for root in wanted]
     lines.append(f"return value, ({', '.join(grads)}{',' * several})")
     space |= {"np": np, "blank": build.blank_frame, "call": call, "pointer": pointer}
     space |= {"reinterpret": reinterpret, "keep_alive": keep_alive, "overlap": _overlap}

@@ -14,6 +14,7 @@ from .._core.layout import Layout, contiguous
 from .._graph.tensor import Tensor, empty
 from .._ops.basic import computed, filled
 from .execution import Compiled, Run, words_of
+from .ir import REAL
 
 _TOKEN = contiguous((), dtypes.bool, CPU)
 
@@ -32,6 +33,20 @@ def packed_copy(tensor: Tensor) -> Tensor:
 def packed(tensor: Tensor) -> Tensor:
     """A tensor itself if it is contiguous, and otherwise such a copy."""
     return tensor if tensor._layout.contiguous else packed_copy(tensor)
+
+
+def _in_dtype(tensor: Tensor, element: dtypes.dtype) -> Tensor:
+    """A tensor itself if it is contiguous and has this dtype, and otherwise such a copy."""
+    layout = tensor._layout
+    if layout.dtype is element:
+        return packed(tensor)
+    return computed(launch.identity, contiguous(layout.shape, element, CPU), tensor)
+
+
+def _adjoint(tensor: Tensor, seed: Tensor | None) -> Tensor:
+    """The memory in which backward sums an input's gradient."""
+    layout = contiguous(tensor._layout.shape, REAL, CPU)
+    return filled(layout, 0) if seed is None else computed(launch.identity, layout, seed)
 
 
 def _launch(function: Callable[[list[int]], None], tensors: Sequence[Any], written: Any) -> None:
@@ -90,24 +105,21 @@ class Job:
         state, inputs, program = self.state, self.inputs, self.state.compiled.program
         count, shadowed = len(program.arrays), state.sweeps.shadowed
         given = dict(zip(state.compiled.outputs, grads, strict=True))
-        adjoints: list[Tensor | None] = [None] * len(inputs)
+        adjoints: list[Any] = [None] * len(inputs)
         for position, each in enumerate(inputs):
             if position % count in shadowed:
-                seed = given.get((position % count, position // count))
-                adjoints[position] = (
-                    filled(packed_layout(each), 0) if seed is None else packed_copy(seed)
-                )
+                adjoints[position] = _adjoint(each, given.get(program.cell(position)))
         seeds = [given[x.root, plane] if x.root in shadowed else None for x, plane in state.results]
         tensors = [
             *inputs,
             *adjoints,
-            *[None if x is None else packed(x) for x in seeds],
+            *[None if x is None else _in_dtype(x, REAL) for x in seeds],
             self.token,
         ]
         state.sizes = [0 if each is None else each._layout.nbytes for each in adjoints]
         _launch(state.backward, tensors, [*self.written, *range(len(inputs), 2 * len(inputs))])
         self.inputs = []
-        return [adjoints[position] for position in state.wanted]  # type: ignore[misc]
+        return [_in_dtype(adjoints[k], inputs[k]._layout.dtype) for k in state.wanted]
 
 
 class _State:
@@ -147,7 +159,8 @@ class _State:
         seeds = zip(self.results, self.layouts, addresses[2 * count :], strict=False)
         for (result, plane), layout, seed in seeds:
             if seed:
-                ctypes.memmove(self.run.locate(result, plane + planes), seed, layout.nbytes)
+                nbytes = layout.numel * REAL.itemsize
+                ctypes.memmove(self.run.locate(result, plane + planes), seed, nbytes)
         stands = self.run.sweep(self.sweeps.backward, addresses[: 2 * count])
         self.run.close()
         if not stands:

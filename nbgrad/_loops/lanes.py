@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._scalar.expr import Expr, native
 from .._scalar.ops.logic import where
@@ -15,13 +15,7 @@ from .analysis import Memory, lengths_in, pruned
 from .dependence import Lockstep, lockstep, varying_in
 from .integers import ZERO, minus, plus, times, whole
 from .ir import INT, Block, Carry, Loop, Program
-
-
-class Choice(NamedTuple):
-    """Whether a loop goes in lanes, and into how many parts threads may cut it."""
-
-    lanes: bool
-    shares: int
+from .schedule import Schedule
 
 
 def _staged(
@@ -119,8 +113,9 @@ def _split(
     ]
 
 
-def with_lanes(program: Program, chosen: Mapping[Expr, Choice]) -> Program:
-    """Rewrite the loops of these indices. Neither lanes nor threads may nest."""
+def with_lanes(program: Program, schedule: Schedule) -> Program:
+    """Rewrite the loops that were chosen. Neither lanes nor threads may nest."""
+    chosen = dict(schedule.choices)
     if not chosen:
         return program
     memory, lengths = Memory(program), lengths_in(program)
@@ -132,7 +127,7 @@ def with_lanes(program: Program, chosen: Mapping[Expr, Choice]) -> Program:
             if not (isinstance(each, Loop) and each.index in chosen):
                 result.append(ir.rebuilt(each, visit))
             elif chosen[each.index].lanes:
-                plan = lockstep(each, memory, lengths)
+                plan = lockstep(each, memory, lengths, schedule)
                 assert plan is not None
                 result += _split(each, plan, lengths, roots, chosen[each.index].shares)
             else:

@@ -31,7 +31,10 @@ class _Vectors(Scalars):
 
 
 class LaneWriter(Writer):
-    """Runs both sides of a branch that lanes disagree on, each under a mask."""
+    """Runs both sides of a branch that lanes disagree on, each under a mask.
+
+    The `yes` side runs first. Both use the one tape, so backward must have the sides swapped.
+    """
 
     printer_type = _Vectors
 
@@ -159,6 +162,7 @@ class LaneWriter(Writer):
     def _pop(self, each: ir.Pop) -> None:
         if each.target not in self.wide:
             return super()._pop(each)
+        self.steady.pop(each.target, None)
         self.lines.append(f"top -= {self.varying[each.target]}")
         text = f"v.load_row({'reals' if each.target.kind == 'f' else 'wholes'}, top, 1, True)"
         return self.define(each.target, f"v.ne({text}, 0)" if each.target.kind == "b" else text)

@@ -12,13 +12,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from .._core.dtypes import dtype
 from .._scalar.expr import Expr, constant, native, printed_operands, walk
 from . import ir
 from .analysis import Memory, active, lengths_in
-from .frame import NOT_A_NUMBER
+from .checkpoints import recorded_again
+from .frame import NOT_FINITE
 from .integers import ZERO, bare, whole
 from .ir import REAL, Block, Cell, Program, Statement
 from .parallel import own_roots
+from .schedule import Recompute, Schedule
 from .sparse import filters_of, with_listed_trips
 from .tangent import chained
 
@@ -26,14 +29,15 @@ NOTHING = constant(-0.0, REAL)  # LLVM drops an addition of this zero, and not o
 _UNIT = constant(1, REAL)
 _COSTLY = {"exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "pow", "sin", "cos", "tan"}
 _COSTLY |= {"tanh", "sigmoid", "erf", "erfc", "atan", "atan2", "asin", "acos", "sinh", "cosh"}
+_COMPUTED = ir.Let | ir.Index | ir.Stretch
 
 
 class Adjoint(NamedTuple):
-    """The two sweeps, and the roots that need planes for adjoints."""
+    """The two sweeps, and the roots that need planes for adjoints, with their values' dtypes."""
 
     forward: Block
     backward: Block
-    shadowed: set[int]
+    shadowed: dict[int, dtype]
 
 
 class _Scope:
@@ -46,18 +50,16 @@ class _Scope:
         self.pushes: dict[int, Block] = defaultdict(list)  # what follows each forward statement
 
 
-def _is_cheap(statement: Statement) -> bool:
-    if isinstance(statement, ir.Let):
-        natives = walk([statement.value], printed_operands)
-        return not any(
-            each.expansion is None and (each.op in _COSTLY or not isinstance(each.op, str))
-            for each in natives
-        )
-    return isinstance(statement, ir.Index | ir.Stretch)
+def _is_costly(value: Expr) -> bool:
+    natives = [each for each in walk([value], printed_operands) if each.expansion is None]
+    return any(each.op in _COSTLY or not isinstance(each.op, str) for each in natives)
 
 
 def _with_inverses(part: Expr) -> Expr:
-    """A product that divides by nothing. Inverses are shared, and wait for no adjoint."""
+    """A product that divides by nothing. Inverses are shared, and wait for no adjoint.
+
+    The inverse of a subnormal number is infinite, so only a hasty backward may use this.
+    """
     part = bare(part)
     if part.op == "div":
         return native("mul", _with_inverses(part.args[0]), native("div", _UNIT, part.args[1]))
@@ -67,8 +69,8 @@ def _with_inverses(part: Expr) -> Expr:
 
 
 class _Reversal:
-    def __init__(self, program: Program, inputs: Iterable[Cell], undoes: bool, hasty: bool) -> None:
-        self.undoes = undoes
+    def __init__(self, program: Program, inputs: Iterable[Cell], schedule: Schedule) -> None:
+        self.schedule, self.undoes = schedule, schedule.undoes
         self.program, self.memory = program, Memory(program)
         self.active = active(program, self.memory, inputs)
         self.order: dict[Statement, int] = {}
@@ -81,7 +83,8 @@ class _Reversal:
         self.nested = {x for each in loops for x in ir.statements(each.body)}
         in_lanes = {x for each in loops if each.lanes for x in ir.statements(each.body)}
         self.nested -= in_lanes
-        hot = [each.body for each in loops if hasty]
+        self.forks = {x: each for each in loops if each.parallel for x in ir.statements(each.body)}
+        hot = [each.body for each in loops if schedule.hasty]
         self.unguarded = {name for body in hot for name in ir.assigned_in(body)}
         self.stores = {each: self.memory.touched([each], ir.Store) for each in self.order}
         self.last_store = {cell: k for each, k in self.order.items() for cell in self.stores[each]}
@@ -93,7 +96,7 @@ class _Reversal:
             self.owners: dict[Expr, tuple[_Scope, int]] = {}
             self.known: set[Expr] = set()
             self.adjoints: dict[Expr, Expr] = {}
-            self.shadowed: set[int] = set()
+            self.shadowed: dict[int, dtype] = {}
             forward, backward = self.block(self.program.body)
             if self.reloaded == before:
                 return Adjoint(forward, backward, self.shadowed)
@@ -103,6 +106,12 @@ class _Reversal:
             self.reloaded[cell] = min(
                 self.reloaded.get(cell, len(self.order)), self.since[statement]
             )
+
+    def _is_recomputed(self, statement: Statement) -> bool:
+        policy = self.schedule.recompute
+        if policy is Recompute.CHEAP and isinstance(statement, ir.Let):
+            return not _is_costly(statement.value)
+        return policy is not Recompute.NOTHING and isinstance(statement, _COMPUTED)
 
     def _source(self, name: Expr) -> Statement:
         scope, position = self.owners[name]
@@ -118,9 +127,8 @@ class _Reversal:
             return 0
 
         def inputs(name: Expr) -> list[Expr]:
-            names = (
-                ir.symbols_in(*self._source(name).reads()) if _is_cheap(self._source(name)) else []
-            )
+            source = self._source(name)
+            names = ir.symbols_in(*source.reads()) if self._is_recomputed(source) else []
             return [x for x in names if x.kind == "f" and x in self.owners and x not in self.known]
 
         sources = map(self._source, walk(statement.defines(), inputs))
@@ -134,8 +142,8 @@ class _Reversal:
             self.known.add(name)
             scope, position = self.owners[name]
             source = self._source(name)
-            again = _is_cheap(source) and (self.undoes or self._lost_loads(source) < 2)
-            if isinstance(source, ir.Load):
+            again = self._is_recomputed(source) and (self.undoes or self._lost_loads(source) < 2)
+            if isinstance(source, ir.Load) and self.schedule.recompute is not Recompute.NOTHING:
                 cells = self.memory.cells(source.place)
                 between = scope.block[position : scope.position + 1]
                 again = not any(cells & self.stores[each] for each in between)
@@ -160,7 +168,7 @@ class _Reversal:
             ):
                 continue
             self.need(part)
-            part = _with_inverses(part)
+            part = part if guarded else _with_inverses(part)
             owner = self.owners[name][0]
             if name not in self.adjoints:
                 self.adjoints[name] = ir.fresh(REAL, "g")
@@ -174,8 +182,8 @@ class _Reversal:
     def shadow(self, place: ir.Place) -> ir.Place:
         """Where an element's adjoint lies."""
         self.need(place.handle, place.offset)
-        self.shadowed |= self.memory.roots[place.handle]
-        return place._replace(plane=place.plane + self.program.planes)
+        self.shadowed |= dict.fromkeys(self.memory.roots[place.handle], place.dtype)
+        return place._replace(plane=place.plane + self.program.planes, dtype=REAL)
 
     def block(
         self, block: Block, ends: Sequence[tuple[Expr, Expr]] = (), given: Sequence[Expr] = ()
@@ -191,7 +199,7 @@ class _Reversal:
         for scope.position in reversed(range(len(block))):
             own = self.statement(scope, block[scope.position])
             parts.append([*own, *scope.pushes[scope.position]])
-        if scope.shortcut:
+        if scope.shortcut and self.schedule.skips:
             start, test = scope.shortcut
             rest = scope.backward[start:]
             leaving = {self.adjoints[each] for each in given if each in self.adjoints}
@@ -218,6 +226,10 @@ class _Reversal:
     def _is_undone(self, cell: Cell, statement: Statement) -> bool:
         return self.reloaded.get(cell, len(self.order)) < self.order[statement]
 
+    def _undone_in(self, loop: ir.Loop) -> set[Cell]:
+        *_, last = ir.statements([loop])
+        return {cell for cell in self.stores[loop] if self._is_undone(cell, last)}
+
     def store(self, scope: _Scope, each: ir.Store) -> Block:
         cells, forward = self.memory.cells(each.place), [each]
         undone = any(self._is_undone(cell, each) for cell in cells)
@@ -243,7 +255,10 @@ class _Reversal:
         no, back_no = self.block(each.no, [(x.no, adjoint) for x, adjoint in merges])
         if back_yes or back_no:
             self.need(each.test)
-            scope.backward.append(ir.Branch(each.test, back_yes, back_no))
+            if back_no:  # lanes run both sides, so the one that ran last is reversed first
+                scope.backward.append(ir.Branch(~each.test, back_no, back_yes))
+            else:
+                scope.backward.append(ir.Branch(each.test, back_yes, []))
             # If one side alone uses what came before, as under a cutoff, the other skips all that.
             adjoints = {self.adjoints[name] for name in names if name in self.adjoints}
             for unused, test in ((back_no, each.test), (back_yes, ~each.test)):
@@ -257,8 +272,7 @@ class _Reversal:
         body, back = self.block(each.body, ends, each.locals()[1:])
         if each.parallel and back and not each.taped:
             shared = {cell for cell in self.stores[each] if cell[0] not in own_roots(each)}
-            last = list(ir.statements([each]))[-1]
-            if not any(self._is_undone(cell, last) for cell in shared):
+            if not shared & self._undone_in(each):
                 self.in_parallel(scope, each, body, back, carries)
                 return [each]
         if (each.lanes or each.taped) and back:
@@ -281,23 +295,31 @@ class _Reversal:
         forward: Block = [recording]
         count = each.count if each.trips is None else each.trips
         assert count is not None
-        if each.replayed and any(isinstance(x, ir.Push) for x in ir.statements(body)):
-            loaded = self.memory.touched(each.body, ir.Load)
-            self._reload(loaded, each)
-            state = sorted(cell for cell in self.stores[each] if cell in self.reloaded)
-            self.need(*ir.free_symbols(each))
-            scope.backward += [*(ir.Snapshot(cell, True) for cell in state[::-1]), recording]
-            forward = [*(ir.Snapshot(cell, False) for cell in state), each]
-        else:
-            self.need(count)
+        self.need(count)
         reversal: Block = [ir.Loop(each.index, count, back, backwards=True)]
-        if each in self.nested and not each.replayed:
+        if each.stretch is not None:
+            if any(isinstance(x, ir.Push) for x in ir.statements(body)):
+                forward = self.replay(scope, each, recording)
+        elif each in self.nested and (rarity := self.schedule.rarity):
             if filters := filters_of(body, [(x.following, x.inside) for x in each.carries]):
-                forward, reversal = with_listed_trips(recording, len(filters), count, back)
+                forward, reversal = with_listed_trips(recording, len(filters), count, back, rarity)
         scope.backward += [ir.Let(g, self.adjoints.get(x.result, NOTHING)) for x, g in carries]
         scope.backward += reversal
         for carry, adjoint in carries:
             self.spread(scope, carry.first, adjoint)
+        return forward
+
+    def replay(self, scope: _Scope, stretch: ir.Loop, recording: ir.Loop) -> Block:
+        """Make backward record a stretch again, and give what forward runs in its place."""
+        loaded, stored = self.memory.touched(stretch.body, ir.Load), self.stores[stretch]
+        state = sorted(loaded & stored | self._undone_in(stretch))
+        fork = self.forks.get(stretch)
+        if fork and not own_roots(fork).issuperset(root for root, _ in state):
+            return [recording]  # a thread can restore only its own arrays
+        self._reload(loaded - stored, stretch)
+        self.need(*ir.free_symbols(stretch))
+        forward, again = recorded_again(recording, state, self.schedule.stretch_words)
+        scope.backward.append(again)
         return forward
 
     def totals(self, loop: ir.Loop, back: Block) -> list[ir.Carry]:
@@ -307,13 +329,16 @@ class _Reversal:
         return [ir.Carry(x, x, x, x) for x in adjoints if x is not None and x in assigned]
 
     def private(self, loop: ir.Loop) -> tuple[ir.Place, ...]:
-        """The planes of adjoints from outside a loop that its reverse adds to."""
+        """The planes of adjoints from outside a loop that its reverse adds to.
+
+        Each has the dtype of its values, from which the runtime counts its elements.
+        """
         roots, free, found = self.memory.roots, ir.free_symbols(loop), {}
         for each in ir.statements(loop.body):
             if isinstance(each, ir.Load) and each.target in self.adjoints:
                 for handle in (x for x in free if roots.get(x, set()) & roots[each.place.handle]):
                     place = self.shadow(ir.Place(handle, each.place.plane, ZERO, each.place.dtype))
-                    found[id(handle), place.plane] = place
+                    found[id(handle), place.plane] = place._replace(dtype=each.place.dtype)
         return tuple(found.values())
 
     def in_parallel(
@@ -346,23 +371,25 @@ def _pushes(block: Block) -> float:
     return total
 
 
-def _refusing_nan(program: Program, root: int, plane: int) -> Block:
+def _refusing_nonfinite(program: Program, root: int, plane: int) -> Block:
     handle, element = program.handles[root], program.arrays[root].dtype
     count = native("floor_divide", lengths_in(program)[handle], whole(element.itemsize))
     index, value, found, inside = map(ir.fresh, (ir.INT, REAL, ir.BOOL, ir.BOOL))
-    carry = ir.Carry(found, inside, ir.nothing(found), inside | (value != value))
-    load = ir.Load(value, ir.Place(handle, plane, index, element))
-    return [ir.Loop(index, count, [load], [carry]), ir.Check(found, NOT_A_NUMBER)]
+    carry = ir.Carry(found, inside, ir.nothing(found), inside | (value - value != 0))
+    load = ir.Load(value, ir.Place(handle, plane, index, REAL))
+    return [ir.Loop(index, count, [load], [carry]), ir.Check(found, NOT_FINITE)]
 
 
-def reverse(program: Program, inputs: Sequence[Cell], hasty: bool) -> Adjoint:
+def reverse(program: Program, inputs: Sequence[Cell], schedule: Schedule) -> Adjoint:
     """Backward turns the adjoints of the outputs into those of `inputs`, and uses up the tape.
 
-    If `hasty`, loops let a zero times an infinite slope be NaN, which saves up to a third of
-    their work. Backward then fails with `NOT_A_NUMBER` if any gradient is that.
+    On a hasty schedule, loops let a zero times an infinite slope be NaN, and multiply by inverses
+    that may overflow, which saves up to a third of their work. Neither fault can turn finite again,
+    so backward then fails with `NOT_FINITE` if any gradient is not.
     """
-    ways = [_Reversal(program, inputs, undoes, hasty) for undoes in (False, True)]
+    options = (False, True) if schedule.undoes is None else (schedule.undoes,)
+    ways = [_Reversal(program, inputs, schedule._replace(undoes=each)) for each in options]
     best = min((x.run() for x in ways), key=lambda x: _pushes(x.forward) + _pushes(x.backward))
     for root, plane in inputs if ways[0].unguarded else ():
-        best.backward.extend(_refusing_nan(program, root, plane + program.planes))
+        best.backward.extend(_refusing_nonfinite(program, root, plane + program.planes))
     return best

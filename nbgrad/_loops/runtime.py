@@ -79,9 +79,12 @@ def _discard(frame: Any, address: int) -> None:
 
 
 @register_jitable
-def _allocate(frame: Any, root: int, size: int, planes: int) -> None:
-    """The oldest block of a root that is free and large enough, so that a replay gets the same."""
-    link, place, largest = frame, f.ROOTS + root, 0
+def _allocate(frame: Any, root: int, size: int, widening: int) -> None:
+    """The oldest block of a root that is free and large enough, so that a replay gets the same.
+
+    It has DETAIL planes of values, and as many of adjoints that are `widening` times as large.
+    """
+    link, place, largest, planes = frame, f.ROOTS + root, 0, frame[f.DETAIL]
     while link[place]:
         block = pointer(link[place], np.int64)
         if block[f.BYTES] < size:
@@ -91,17 +94,19 @@ def _allocate(frame: Any, root: int, size: int, planes: int) -> None:
             return
         link, place = block, f.NEXT
     size = (max(size, 2 * largest) + 63) & -64
-    header = 8 * (f.PLANES + planes)
+    header = 8 * (f.PLANES + 2 * planes)
     pitch = size + (f.STAGGER if size >= 4096 else 0)
-    total = header + 64 + pitch * planes
+    total = header + 64 + pitch * planes * (1 + widening)
     address = _zeroed(frame, total, header + pitch)  # the values themselves start unset
     if not address:
         frame[f.FAILURE] = f.OUT_OF_MEMORY
         return
     block = pointer(address, np.int64)
     block[f.NEXT], block[f.BYTES], block[f.HELD], block[f.TOTAL] = 0, size, 0, total
+    first = (address + header + 63) & -64
     for plane in range(planes):
-        block[f.PLANES + plane] = ((address + header + 63) & -64) + plane * pitch
+        block[f.PLANES + plane] = first + plane * pitch
+        block[f.PLANES + planes + plane] = first + (planes + plane * widening) * pitch
     frame[f.ANSWER] = link[place] = address
 
 
@@ -118,7 +123,7 @@ def _grow(frame: Any, words: int) -> None:
         if not frame[f.TAPE] and spare and compare_and_swap(shared, _tape_slot(k), spare, 0):
             frame[f.TAPE], frame[f.CAPACITY] = spare, pointer(spare, np.int64)[0]
     if words > frame[f.CAPACITY]:
-        words = max(words, frame[f.CAPACITY] * 3 // 2, 1024)
+        words = max(words, frame[f.CAPACITY] * 3 // 2, f.MIN_TAPE_WORDS)
         address = _libc("realloc", (frame[f.TAPE], 8 * words)) if words < 2**56 else 0
         if address:
             frame[f.TAPE], frame[f.CAPACITY] = address, words
@@ -145,6 +150,14 @@ def _keep(frame: Any, root: int, plane: int) -> None:
         pointer(frame[f.TAPE], np.int64)[top + words] = address
         address, top = block[f.NEXT], top + words + 1
     frame[f.TOP] = top
+
+
+@register_jitable
+def _measure(frame: Any, root: int) -> None:
+    address, frame[f.ANSWER] = frame[f.ROOTS + root], 0
+    while address:
+        frame[f.ANSWER] += pointer(address, np.int64)[f.BYTES] >> 3
+        address = pointer(address, np.int64)[f.NEXT]
 
 
 @register_jitable
@@ -181,14 +194,15 @@ def _release(frame: Any) -> None:
 def _separate(frame: Any, handle: int, plane: int, itemsize: int) -> None:
     """A copy of a block's header in which one plane is new zeros, for `_join` to add back."""
     block = pointer(handle, np.int64)
-    address = _libc("calloc", (8 * _PRIVATE_HEADER + block[f.BYTES], 1))
+    count = block[f.BYTES] // itemsize
+    address = _libc("calloc", (_PRIVATE_HEADER + count, 8))
     if not address:
         frame[f.FAILURE] = f.OUT_OF_MEMORY
         return
     copy = pointer(address, np.int64)
     for word in range(f.PLANES + frame[f.DETAIL]):
         copy[word] = block[word]
-    copy[f.NEXT], copy[f.HELD], copy[f.TOTAL] = frame[f.PRIVATE], itemsize, block[f.PLANES + plane]
+    copy[f.NEXT], copy[f.HELD], copy[f.TOTAL] = frame[f.PRIVATE], count, block[f.PLANES + plane]
     copy[f.PLANES + plane] = address + 8 * _PRIVATE_HEADER
     frame[f.ANSWER] = frame[f.PRIVATE] = address
 
@@ -204,13 +218,9 @@ def _join(frame: Any, child: Any, words: int) -> None:
     while child[f.PRIVATE]:
         address = child[f.PRIVATE]
         copy, own = pointer(address, np.int64), address + 8 * _PRIVATE_HEADER
-        to = copy[f.TOTAL]
-        if copy[f.HELD] == 8:
-            for k in range(copy[f.BYTES] >> 3):
-                pointer(to, np.float64)[k] += pointer(own, np.float64)[k]
-        else:
-            for k in range(copy[f.BYTES] >> 2):
-                pointer(to, np.float32)[k] += pointer(own, np.float32)[k]
+        count, to = copy[f.HELD], copy[f.TOTAL]
+        for k in range(count):
+            pointer(to, np.float64)[k] += pointer(own, np.float64)[k]
         child[f.PRIVATE] = copy[f.NEXT]
         _libc("free", (address,))
 
@@ -244,6 +254,7 @@ def _fork(frame: Any, part: int, count: int, most: int) -> None:
     fields = pointer(team, np.int64)
     fields[f.FUNCTION], fields[f.FRAME_BYTES] = pointer(frame[f.PARTS], np.int64)[part], size
     fields[f.MEMBERS], fields[f.EARLIER_TEAM] = threads, paused
+    fields[f.EARLIER_TOP], fields[f.EARLIER_WORDS] = frame[f.TOP], frame[f.TEAM_WORDS]
     share = (count + threads - 1) // threads
     for k in range(threads):
         address = _member(team, k)
@@ -257,9 +268,12 @@ def _fork(frame: Any, part: int, count: int, most: int) -> None:
         child[f.ANSWER] = address + 8 * head
     call(table[t.SHARE], (frame[f.THREADS], team, threads))
     for k in range(threads):
-        _join(frame, pointer(_member(team, k), np.int64), _member(team, k) + 8 * head)
+        child = pointer(_member(team, k), np.int64)
+        _join(frame, child, _member(team, k) + 8 * head)
+        frame[f.TEAM_WORDS] += max(child[f.TOP], f.MIN_TAPE_WORDS)
     if mode == f.RESUMES:
         fields[f.EARLIER_TEAM] = pointer(paused, np.int64)[f.EARLIER_TEAM]
+        fields[f.EARLIER_WORDS] = pointer(paused, np.int64)[f.EARLIER_WORDS]
         _libc("free", (paused,))
     frame[f.TEAMS] = team
     if mode != f.PAUSES:
@@ -273,7 +287,19 @@ def _disband(frame: Any) -> None:
     for k in range(pointer(team, np.int64)[f.MEMBERS]):
         _release(pointer(_member(team, k), np.int64))
     frame[f.TEAMS] = pointer(team, np.int64)[f.EARLIER_TEAM]
+    frame[f.TEAM_WORDS] = pointer(team, np.int64)[f.EARLIER_WORDS]
     _libc("free", (team,))
+
+
+@register_jitable
+def _rewind(frame: Any, length: int) -> None:
+    """Go back to when TOP and TEAM_WORDS came to `length`."""
+    while frame[f.TEAMS]:
+        fields = pointer(frame[f.TEAMS], np.int64)
+        if fields[f.EARLIER_TOP] + fields[f.EARLIER_WORDS] < length:
+            break
+        _disband(frame)
+    frame[f.TOP] = length - frame[f.TEAM_WORDS]
 
 
 def service(frame: Any, request: int, a: int, b: int, c: int) -> None:
@@ -290,6 +316,10 @@ def service(frame: Any, request: int, a: int, b: int, c: int) -> None:
         _fork(frame, a, b, c)
     elif request == f.SEPARATE:
         _separate(frame, a, b, c)
+    elif request == f.MEASURE:
+        _measure(frame, a)
+    elif request == f.REWIND:
+        _rewind(frame, a)
     else:
         _release(frame)
         while frame[f.TEAMS]:

@@ -6,7 +6,7 @@ import itertools
 import math
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +20,7 @@ from .analysis import Memory
 from .integers import ZERO, minus, plus
 from .ir import Block, Program
 from .parallel import work_of
+from .schedule import Schedule
 from .tuning import tuned
 
 _SIGNS = {"add": "+", "sub": "-", "mul": "*"}
@@ -64,14 +65,24 @@ def imported(module: str, names: str) -> str:
 
 
 class Writer:
-    """Prints one function. The roots that are `shadowed` have adjoints, and `varying` are lanes."""
+    """Prints one function.
+
+    shadowed: the roots that have adjoints, each with the dtype of its values.
+    varying: the symbols that are vectors inside lanes, each with its width.
+    """
 
     printer_type = Scalars
 
     def __init__(
-        self, program: Program, body: Block, shadowed: Collection[int], varying: dict[Expr, int]
+        self,
+        program: Program,
+        body: Block,
+        schedule: Schedule,
+        shadowed: Mapping[int, dtype],
+        varying: dict[Expr, int],
     ) -> None:
-        self.program, self.shadowed, self.varying = program, shadowed, varying
+        self.program, self.schedule = program, schedule
+        self.shadowed, self.varying = shadowed, varying
         self.header, self.zones = [imported("pointers", "opaque, zoned")], Memory(program).zones()
         self.natives = cpu._Kernel((), ())  # spells the natives as for any other op
         self.printer = self.printer_type(
@@ -225,8 +236,10 @@ class Writer:
     def _allocate(self, each: ir.Allocate) -> None:
         marks = [f"pointer({self.name(held)}, np.int64)[{f.HELD}] = " for held in each.held]
         self.lines += [mark + "1" for mark in marks]
-        planes = self.program.planes * (2 if each.root in self.shadowed else 1)
-        self.request(f.ALLOCATE, each.root, self.text(each.nbytes), planes)
+        element = self.shadowed.get(each.root)
+        widening = 0 if element is None else ir.REAL.itemsize // element.itemsize
+        self.lines.append(f"frame[{f.DETAIL}] = {self.program.planes}")
+        self.request(f.ALLOCATE, each.root, self.text(each.nbytes), widening)
         self.lines += [mark + "0" for mark in marks]
         self.define(each.target, f"frame[{f.ANSWER}]")
 
@@ -257,6 +270,17 @@ class Writer:
         self.request(f.RESTORE if each.restores else f.KEEP, *each.cell)
         self.lines += [f"top = frame[{f.TOP}]", *_TAPE]
 
+    def _statesize(self, each: ir.StateSize) -> None:
+        self.request(f.MEASURE, each.root)
+        self.define(each.target, f"frame[{f.ANSWER}]")
+
+    def _tapelength(self, each: ir.TapeLength) -> None:
+        self.define(each.target, f"top + frame[{f.TEAM_WORDS}]")
+
+    def _rewind(self, each: ir.Rewind) -> None:
+        self.request(f.REWIND, self.text(each.length))
+        self.lines.append(f"top = frame[{f.TOP}]")
+
     def _branch(self, each: ir.Branch) -> None:
         test = self.text(each.test)
         for side, (header, block) in enumerate([(f"if {test}:", each.yes), ("else:", each.no)], 1):
@@ -278,7 +302,7 @@ class Writer:
         self.reserve(str(first + len(inputs)))
         self.lines.append(f"wholes[top + {f.WORDS}] = {first + len(inputs)}")
         kinds = {type(each) for each in ir.statements(loop.body) if loop.taped}
-        mode = f.PAUSES if ir.Push in kinds else f.RESUMES if ir.Pop in kinds else f.ONCE
+        mode = f.RESUMES if ir.Pop in kinds else f.PAUSES if ir.Push in kinds else f.ONCE
         self.lines.append(f"wholes[top + {f.MODE}] = {mode}")
         self.lines.append(f"wholes[top + {f.SUM_COUNT}] = {len(loop.carries)}")
         self.lines += [f"reals[top + {word}] = 0.0" for word in range(f.SUMS, first)]
@@ -286,7 +310,8 @@ class Writer:
             tape = "reals" if each.kind == "f" else "wholes"
             self.lines.append(f"{tape}[top + {word}] = {self.name(each)}")
         self.lines.append(f"frame[{f.TOP}] = top")
-        count, least = self.text(loop.count), f.MIN_PARALLEL_WORK // max(work_of(loop.body), 1)
+        count = self.text(loop.count)
+        least = self.schedule.min_parallel_work // max(work_of(loop.body), 1)
         # Two parts for each thread even out trips that grow longer, which those in lanes do not.
         even = not loop.shares or any(vars(each).get("lanes") for each in loop.body)
         self.lines.append(f"frame[{f.DETAIL}] = {1 if even else 2}")
@@ -300,8 +325,9 @@ class Writer:
         start, stop, step = (ir.fresh(ir.INT, stem) for stem in "nnk")
         sums = [each._replace(first=constant(0, ir.REAL)) for each in loop.carries]
         trip = [ir.Let(loop.index, plus(start, step)), *loop.body]
-        body = tuned([ir.Loop(step, minus(stop, start), trip, sums, backwards=loop.backwards)])
-        w = type(self)(self.program, body, self.shadowed, self.varying)
+        share = ir.Loop(step, minus(stop, start), trip, sums, backwards=loop.backwards)
+        body = tuned([share], self.schedule)
+        w = type(self)(self.program, body, self.schedule, self.shadowed, self.varying)
         w.lines.append(f"given = frame[{f.ANSWER}]")
         words = [(f.START, start), (f.STOP, stop), *enumerate(inputs, f.SUMS + len(sums))]
         for word, each in words:
@@ -368,10 +394,10 @@ class Writer:
         self.reserved = outer
 
     @classmethod
-    def modules(cls, program: Program, body: Block, *details: Any) -> list[str]:
+    def modules(cls, program: Program, body: Block, schedule: Schedule, *details: Any) -> list[str]:
         """The module for a program's body or one of its sweeps, and one for each parallel loop."""
-        body = tuned(body)
-        w = cls(program, body, *details)
+        body = tuned(body, schedule)
+        w = cls(program, body, schedule, *details)
         w.define(ir.NO_BLOCK, f"frame[{f.BLANK}]")
         for root, handle in enumerate(program.handles):
             w.define(handle, f"frame[{f.ROOTS + root}]")

@@ -11,7 +11,6 @@ from . import ir
 from .integers import ZERO, plus, whole
 from .ir import INT, Block, Branch, Loop
 
-_RARITY = 4  # a list is kept if it has at most one trip in this many
 _ACTS = ir.Store | ir.Allocate | ir.Push | ir.Snapshot
 
 
@@ -48,15 +47,20 @@ def _listing(block: Block, depth: int, index: Expr, listed: Expr) -> tuple[Block
     return [*block[:-1], last], result
 
 
-def with_listed_trips(loop: Loop, depth: int, count: Expr, back: Block) -> tuple[Block, Block]:
-    """Both sweeps of a recording loop that has so many filters, given the reverse of a trip."""
+def with_listed_trips(
+    loop: Loop, depth: int, count: Expr, back: Block, rarity: int
+) -> tuple[Block, Block]:
+    """Both sweeps of a recording loop that has so many filters, given the reverse of a trip.
+
+    The list is kept if it has at most one trip in `rarity`.
+    """
     listed, inside, kept, step, found = (ir.fresh(INT, stem) for stem in "nnnkk")
     body, following = _listing(loop.body, depth, loop.index, inside)
     carries = [*loop.carries, ir.Carry(listed, inside, ZERO, following)]
     # Where the trips push values anyway, the list at most doubles the tape.
     trim: ir.Statement = ir.Let(kept, listed)
     if not any(isinstance(x, ir.Push | ir.Snapshot) for x in ir.statements(loop.body)):
-        trim = ir.Trim(kept, listed, native("floor_divide", count, whole(_RARITY)))
+        trim = ir.Trim(kept, listed, native("floor_divide", count, whole(rarity)))
     index = Branch(kept < 0, [], [ir.Pop(found)], [ir.Merge(loop.index, step, found)])
     reversal = Loop(step, where(kept < 0, count, kept), [index, *back], backwards=True)
     return [replace(loop, body=body, carries=carries), trim, ir.Push(kept)], [

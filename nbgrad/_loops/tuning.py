@@ -12,6 +12,7 @@ from .._scalar.expr import Expr, constant
 from . import ir
 from .integers import ONE, ZERO, Line, line_of, linear, minus, plus, times
 from .ir import Block, Loop
+from .schedule import Schedule
 
 MAX_REACH = 8  # of a stencil along a row, for its adjoint to be gathered
 
@@ -63,15 +64,10 @@ class _Inner:
         last = plus(first, times(step, self.last))
         if step.value is None or abs(step.value) > 1:  # so that the product cannot wrap round
             self.guards += [step < 2**31, step > -(2**31), self.last < 2**31]
-        rises = step.value is not None and step.value >= 0
-        if index.wraps:
-            self.guards += [
-                each >= 0
-                for each in ([first] if rises else [first, last])
-                if each.value is None or each.value < 0
-            ]
+        if index.wraps or index.failure:
+            self.guards += [x >= 0 for x in (first, last) if x.value is None or x.value < 0]
         if index.failure:
-            self.guards += [each < index.size for each in (first, last)] + [last >= 0]
+            self.guards += [each < index.size for each in (first, last)]
 
 
 def _neighbours(inner: _Inner) -> list[dict[ir.Store, int]]:
@@ -127,17 +123,19 @@ def _gathered(loop: Loop, inner: _Inner) -> Block:
     return [replace(loop, body=body, carries=loop.carries + carries), *after]
 
 
-def _versions(loop: Loop) -> Block:
+def _versions(loop: Loop, gathers: bool) -> Block:
     inner = _Inner(loop)
-    quick = _gathered(loop, inner)
+    quick: Block = _gathered(loop, inner) if gathers else [replace(loop, body=inner.quick)]
     if inner.guards:
         test = functools.reduce(operator.and_, dict.fromkeys(inner.guards))
         quick = [ir.Branch(test, quick, [replace(loop, body=inner.plain)])]
     return [*inner.before, *quick]
 
 
-def tuned(block: Block) -> Block:
+def tuned(block: Block, schedule: Schedule) -> Block:
     """The same statements, with quicker innermost loops."""
+    if not schedule.hoists:
+        return block
     result: Block = []
     for each in block:
         counted = isinstance(each, Loop) and each.count is not None
@@ -145,7 +143,7 @@ def tuned(block: Block) -> Block:
         if isinstance(each, Loop) and (each.parallel or each.lanes):
             result.append(each)
         elif counted and not any(isinstance(x, Loop) for x in ir.statements(each.blocks()[0])):
-            result += _versions(each)  # type: ignore[arg-type]
+            result += _versions(each, schedule.gathers)  # type: ignore[arg-type]
         else:
-            result.append(ir.rebuilt(each, tuned))
+            result.append(ir.rebuilt(each, lambda inner: tuned(inner, schedule)))
     return result

@@ -191,6 +191,8 @@ class _Access(_Call):
         b, mask, self.step = self.b, self.args[3], step
         value = self.wide(self.args[4]) if len(self.args) > 4 else None
         result = self.of(ir.DoubleType() if _element(self.kinds[0]) is REAL else _WORD)(None)
+        # In memory, a vector of bools is packed into bits, where no lane has an address.
+        value = value and self.converted(value, result.type.element)
         if not isinstance(mask.type, ir.VectorType):
             return self._every_lane(value, adds, result)
         found = self.spilled(result)

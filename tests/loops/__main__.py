@@ -8,7 +8,8 @@ import itertools
 import random
 import sys
 
-from .checks import MODES, check, expectation, in_lanes, load, random_call
+from .checks import MODES, check, expectation, load, random_call
+from .schedules import at_random
 from .uncompiled import uncompiled
 
 
@@ -69,7 +70,7 @@ def main():
         tally["with Hessian-vector products"] += modes == MODES
         compiled = tally["programs"] <= options.compiled
         tally["compiled"] += compiled
-        lanes = in_lanes(seed) if seed % 4 else contextlib.nullcontext()
+        lanes = at_random(seed, 3) if seed % 4 else contextlib.nullcontext()
         with lanes, contextlib.nullcontext() if compiled else uncompiled():
             if error := failure(call, modes, expected):
                 tally["failed"] += 1

@@ -1,20 +1,15 @@
 """Holds a kernel to plain Python for values, and to the oracle for derivatives."""
 
 import ast
-import contextlib
 import hashlib
 import linecache
 import math
-import random
 from dataclasses import dataclass, field
-from unittest import mock
 
 import numpy as np
 from hypothesis import strategies
 
 import nbgrad
-from nbgrad._loops import costs, frame, ir
-from nbgrad._loops.lanes import Choice
 from nbgrad.autograd import forward_ad
 
 from . import oracle
@@ -154,34 +149,6 @@ def check(call, modes=MODES, expected=None):
         if mode == "hessian":
             curves = gradient((slopes * flat(directions)).sum(), leaves, False)
             agree("Hessian-vector product", flat(curves), expected.hessian)
-
-
-@contextlib.contextmanager
-def in_lanes(seed=None, width=2):
-    """Treat short loops as long: all that can go in lanes do, or with a seed a random few."""
-    rng = random.Random(seed or 0)
-
-    def choose(planner, *_):
-        def visit(block, forked):
-            for each in block:
-                wanted = isinstance(each, ir.Loop) and (seed is None or rng.random() < 0.7)
-                shares = 0 if forked or vars(each).get("parallel") else rng.choice([0, 0, 2, 4])
-                if wanted and (plan := planner.plan_for(each)):
-                    yield each.index, Choice(True, shares * plan.threads)
-                    continue
-                if shared := shares and isinstance(each, ir.Loop) and planner.can_share(each):
-                    yield each.index, Choice(False, shares)
-                for inner in each.blocks():
-                    yield from visit(inner, forked or shared or vars(each).get("parallel"))
-
-        choices = frozenset(visit(planner.program.body, False))
-        return costs.Plan(choices, long=seed is None or rng.random() < 0.7)
-
-    with (
-        mock.patch.object(costs.Planner, "choose", choose),
-        mock.patch.object(frame, "LANES", width),
-    ):
-        yield
 
 
 def load(source):

@@ -11,8 +11,9 @@ from unittest import mock
 
 import numpy as np
 
-import nbgrad
-from nbgrad._loops import execution, frame
+from nbgrad._loops import execution
+
+from .schedules import forced, threads
 
 
 @functools.lru_cache(4096)
@@ -132,11 +133,6 @@ def uncompiled():
     """Inside this block no sweep is compiled, and even a tiny `prange` gets three threads."""
     run = property(lambda self: interpreted(self.source))
     parts = property(lambda self: callbacks(tuple(self._parts))[0])
-    threads = nbgrad.get_num_threads()
-    nbgrad.set_num_threads(3)
-    try:
-        with mock.patch.multiple(execution.Sweep, run=run, parts=parts):
-            with mock.patch.object(frame, "MIN_PARALLEL_WORK", 0):
-                yield
-    finally:
-        nbgrad.set_num_threads(threads)
+    with mock.patch.multiple(execution.Sweep, run=run, parts=parts):
+        with threads(3), forced(min_parallel_work=0):
+            yield

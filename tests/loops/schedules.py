@@ -1,0 +1,87 @@
+"""Forces the decisions that a kernel's planner would make from costs."""
+
+import contextlib
+import random
+from unittest import mock
+
+import nbgrad
+from nbgrad._loops import ir
+from nbgrad._loops.costs import Planner
+from nbgrad._loops.schedule import Choice, Recompute, Schedule
+
+# The values that a random schedule draws from, for each decision that is not about one loop.
+DECISIONS = {
+    "stages": [True, True, False],
+    "min_parallel_work": [0, 0, 0, 2**62],
+    "hasty": [True, True, False],
+    "recompute": [Recompute.CHEAP, *Recompute],
+    "undoes": [None, False, True],
+    "skips": [True, True, True, False],
+    "rarity": [0, 1, 1, 2, 4, 2**40],
+    "hoists": [True, True, True, False],
+    "gathers": [True, True, True, False],
+    "stretch_words": [None, 0, 0, 0, 8, 60],
+}
+
+
+@contextlib.contextmanager
+def threads(count):
+    before = nbgrad.get_num_threads()
+    nbgrad.set_num_threads(count)
+    try:
+        yield
+    finally:
+        nbgrad.set_num_threads(before)
+
+
+def forced(**decisions):
+    """Inside this block, these fields replace those of the schedule that would be chosen."""
+    choose = Planner.choose
+    return mock.patch.object(Planner, "choose", lambda *args: choose(*args)._replace(**decisions))
+
+
+def _choices(planner, block, rng, lane_chance, forked=False):
+    """Lanes and threads for loops that can have them, however short those are."""
+    for each in block:
+        forks = vars(each).get("parallel")
+        if isinstance(each, ir.Loop):
+            shares = 0 if forked or forks else rng.choice([0, 0, 2, 4])
+            if rng.random() < lane_chance and (plan := planner.plan_for(each)):
+                yield each.index, Choice(True, shares * plan.threads)
+                continue
+            if shares and planner.can_share(each):
+                forks = True
+                yield each.index, Choice(False, shares)
+        for inner in each.blocks():
+            yield from _choices(planner, inner, rng, lane_chance, forked or forks)
+
+
+def _scheduling(seed, lane_chance, schedule):
+    def choose(planner, *_):
+        choices = _choices(planner, planner.program.body, random.Random(seed), lane_chance)
+        return schedule._replace(choices=frozenset(choices))
+
+    return mock.patch.object(Planner, "choose", choose)
+
+
+def in_order():
+    """No loop goes in lanes or on threads, unless it is a `prange`."""
+    return forced(choices=frozenset(), hasty=False)
+
+
+def in_lanes(width=2):
+    """Every outermost loop that can go in lanes does, and some go on threads."""
+    return _scheduling(0, 1, Schedule(width=width, hasty=True, min_parallel_work=0))
+
+
+def random_schedule(rng, trips):
+    """All but the choices of loops, for loops of about so many trips."""
+    widths = [width for width in (2, 4, 8, 16) if width < trips]
+    decisions = {name: rng.choice(values) for name, values in DECISIONS.items()}
+    return Schedule(width=rng.choice([*widths, *widths[-1:] * 3]), **decisions)
+
+
+def at_random(seed, trips):
+    """Every decision is drawn from the seed."""
+    rng = random.Random(f"schedule {seed}")
+    return _scheduling(seed, rng.choice([0, 0.5, 0.8, 1, 1]), random_schedule(rng, trips))
