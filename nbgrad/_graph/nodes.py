@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from .._backend.cpu.collector import hider, reveal
+from .._backend.cpu.collector import Hideable, hider, reveal
 from .._check import audit
 from .._check.messages import freed
 from .._check.saves import recover
@@ -78,7 +78,7 @@ class Hooks:
         self.origin: Site | None = None  # under `detect_anomaly`
 
 
-class Node:
+class Node(Hideable):
     """One step of backward."""
 
     __slots__ = ("edges", "hooks", "label", "order", "saved", "site")
@@ -147,7 +147,7 @@ def _named(base: type, name: str) -> Any:
 
 
 def stop_hiding() -> None:
-    """The graph now holds an object of the user's, which may close a cycle through later nodes."""
+    """The graph holds an object of the user's, so a cycle is likely, and should be found soon."""
     local.state.hide_below = -math.inf
 
 
