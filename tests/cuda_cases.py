@@ -519,6 +519,44 @@ def test_blocks_are_counted_reused_and_released():
     assert cuda.memory_reserved() == before
 
 
+def test_tensors_that_die_in_a_cycle_put_no_freed_memory_in_the_pool(monkeypatch):
+    class Allocation:
+        """Like numba-cuda's, it is freed by the callback of a weak reference."""
+
+    def reserve(nbytes, real=device.reserve):
+        allocation = Allocation()
+        allocation.memory, address = real(nbytes)
+        weakref.finalize(allocation, freed.append, address)
+        return allocation, address
+
+    freed = []
+    gc.collect()
+    cuda.empty_cache()
+    monkeypatch.setattr(device, "reserve", reserve)
+    cycle = [nbgrad.empty(100, device="cuda") for _ in range(5)]
+    addresses = {x.data_ptr() for x in cycle}
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
+    live = [nbgrad.empty(100, device="cuda") for _ in range(5)]
+    assert {x.data_ptr() for x in live} == addresses and not freed
+    del live
+    cuda.empty_cache()
+    assert set(freed) == addresses
+
+
+def test_a_tensor_that_a_finalizer_rescues_from_a_cycle_keeps_its_memory():
+    class Owner:
+        def __del__(self):
+            rescued.append(self.tensor)
+
+    rescued, owner = [], Owner()
+    owner.tensor, owner.cycle = gpu([1.0, 2.0]), owner
+    del owner
+    gc.collect()
+    assert gpu([3.0, 4.0]).tolist() == [3, 4] and rescued[0].tolist() == [1, 2]
+
+
 def test_out_of_memory_is_an_error():
     with pytest.raises(cuda.OutOfMemoryError, match="CUDA out of memory"):
         nbgrad.empty(2**50, device="cuda")

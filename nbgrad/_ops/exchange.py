@@ -14,6 +14,7 @@ from .._backend import backend_for
 from .._check.aliases import Export, foreign_storage, is_read_only
 from .._core import dtypes
 from .._core.devices import CPU, CUDA, as_device, device
+from .._core.interpreter import dies_in_a_cycle
 from .._core.layout import Shape, row_major, strided
 from .._graph.record import needs_grad
 from .._graph.tensor import Tensor, as_tensor_argument, tensor_at
@@ -77,11 +78,13 @@ class _Borrowed:
     """Tells the producer when nbgrad has finished with its memory."""
 
     def __init__(self, held: Any) -> None:
-        self.deleter, self.address = held.deleter, ctypes.addressof(held)
+        self.held = held
 
-    def __del__(self) -> None:
-        if self.deleter:
-            self.deleter(self.address)
+    def __del__(self, in_cycle: Any = dies_in_a_cycle, address_of: Any = ctypes.addressof) -> None:
+        if in_cycle(self):  # the storage may yet be used, so a new loan waits until it is freed
+            self.heir = type(self)(self.held)
+        elif self.held.deleter:
+            self.held.deleter(address_of(self.held))
 
 
 def _foreign(

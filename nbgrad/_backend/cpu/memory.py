@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..._core.devices import CPU
+from ..._core.interpreter import dies_in_a_cycle
 from ..._core.layout import Layout
 from ..._core.storage import Storage
 from ..tracing import note_allocation, tracers
@@ -82,12 +83,16 @@ pool = Pool()
 class _Lease:
     """Returns a block to the pool when its storage dies."""
 
-    __slots__ = ("block", "size")
+    __slots__ = ("block", "heir", "size")
     block: tuple[np.ndarray, int]
     size: int
 
-    def __del__(self, give_back: Any = pool.give_back) -> None:
-        give_back(self.size, self.block)
+    def __del__(self, give_back: Any = pool.give_back, in_cycle: Any = dies_in_a_cycle) -> None:
+        if in_cycle(self):  # the storage may yet be used, so a new lease waits until it is freed
+            self.heir = heir = type(self)()
+            heir.size, heir.block = self.size, self.block
+        else:
+            give_back(self.size, self.block)
 
 
 def allocate(nbytes: int) -> Storage:

@@ -11,37 +11,42 @@ from typing import Any
 
 from ..._core.devices import CUDA
 from ..._core.errors import OutOfMemoryError
+from ..._core.interpreter import dies_in_a_cycle
 from ..._core.storage import Storage, storage_on
 from ..tracing import note_allocation, tracers
 from .driver import runtime
 
 _SMALLEST = 512
-Block = tuple[object, int]
+Block = tuple[object, int]  # what keeps the memory alive, and its address
 
 
 class Pool:
-    """Blocks by size. It takes no lock, since a block can come back during a collection."""
+    """Blocks by size. It takes no lock, since a block can come back during a collection.
+
+    It owns the blocks in use too. The driver's package frees memory from a weak reference's
+    callback, which the collector calls for all that dies in a cycle, whatever a finalizer revives.
+    """
 
     def __init__(self) -> None:
         self.idle: dict[int, list[Block]] = {}
-        self.leased: dict[int, int] = {}  # the size at each address in use
+        self.leased: dict[int, tuple[int, Block]] = {}  # each block in use and its size, by address
 
     def allocated(self) -> int:
         """The bytes in use."""
-        return sum(self.leased.copy().values())
+        return sum(size for size, _ in self.leased.copy().values())
 
     def cached(self) -> int:
         """The bytes kept for reuse."""
         return sum(size * len(blocks) for size, blocks in self.idle.copy().items())
 
-    def take(self, size: int) -> Block:
-        """A block of `size` bytes."""
+    def take(self, size: int) -> int:
+        """The address of a block of `size` bytes."""
         try:
             block = self.idle[size].pop()
         except (KeyError, IndexError):
             block = self._reserve(size)
-        self.leased[block[1]] = size
-        return block
+        self.leased[block[1]] = size, block
+        return block[1]
 
     def _reserve(self, size: int) -> Block:
         try:
@@ -58,9 +63,10 @@ class Pool:
                 "no longer needed."
             ) from None
 
-    def give_back(self, block: Block) -> None:
+    def give_back(self, address: int) -> None:
         """Keep a block for reuse."""
-        self.idle.setdefault(self.leased.pop(block[1]), []).append(block)
+        size, block = self.leased.pop(address)
+        self.idle.setdefault(size, []).append(block)
 
     def empty(self) -> None:
         """Return the idle blocks to the driver."""
@@ -75,20 +81,23 @@ pool = Pool()
 class _Lease:
     """Returns a block to the pool when its storage dies."""
 
-    __slots__ = ("block",)
+    __slots__ = ("address", "heir")
 
-    def __init__(self, block: Block) -> None:
-        self.block = block
+    def __init__(self, address: int) -> None:
+        self.address = address
 
-    def __del__(self, give_back: Any = pool.give_back) -> None:
-        give_back(self.block)
+    def __del__(self, give_back: Any = pool.give_back, in_cycle: Any = dies_in_a_cycle) -> None:
+        if in_cycle(self):  # the storage may yet be used, so a new lease waits until it is freed
+            self.heir = type(self)(self.address)
+        else:
+            give_back(self.address)
 
 
 def allocate(nbytes: int) -> Storage:
     """A storage of unset bytes."""
     step = max(1 << nbytes.bit_length() >> 4, _SMALLEST)  # eight sizes to each doubling
-    block = pool.take((max(nbytes, 1) + step - 1) & -step)
-    storage = storage_on(_Lease(block), block[1], nbytes)
+    address = pool.take((max(nbytes, 1) + step - 1) & -step)
+    storage = storage_on(_Lease(address), address, nbytes)
     if tracers:
         note_allocation(storage, CUDA)
     return storage
