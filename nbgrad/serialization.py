@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ._backend.launch import untraceable
+from ._core.locks import delaying_fork
 from ._files import FileFormatError
 
 __all__ = ["FileFormatError", "load", "save"]
@@ -22,7 +23,8 @@ def save(
     A path gets the whole new file or keeps the old one. The file is valid safetensors and holds no
     pickle, so the last three arguments are ignored.
     """
-    from ._files import container, encoding, streams
+    with delaying_fork():
+        from ._files import container, encoding, streams
 
     untraceable("it saves a file")
     header, entries = container.header_for(*encoding.encode(obj))
@@ -45,7 +47,8 @@ def load(
     tensors into memory. float16 and bfloat16 become float32. `map_location` is a device, a dict
     between names of devices, or a function of a storage and such a name.
     """
-    from ._files.loading import load_from
+    with delaying_fork():
+        from ._files.loading import load_from
 
     if unknown := set(pickle_load_args) - {"encoding", "errors", "fix_imports"}:
         raise TypeError(f"load() got an unexpected keyword argument {min(unknown)!r}")

@@ -9,6 +9,8 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from .locks import delaying_fork
+
 Result = TypeVar("Result")
 
 
@@ -39,4 +41,5 @@ def import_whole(name: str) -> Any:
     """Import a module at its first use. A package that is left half imported never recovers."""
     if name in sys.modules:
         return importlib.import_module(name)  # waits, if another thread is still importing it
-    return uninterrupted(importlib.import_module, name)
+    with delaying_fork():
+        return uninterrupted(importlib.import_module, name)

@@ -15,6 +15,7 @@ from .._backend.tracing import Map, Opaque, Reduce
 from .._core import dtypes
 from .._core.devices import CPU, device
 from .._core.layout import Layout, Shape
+from .._core.locks import cached_property
 from .._core.sites import Site
 from .._scalar.expr import CONSTANT, SYMBOL, Expr, constant, node, printed_operands, symbol, walk
 from .._scalar.op import cast
@@ -142,7 +143,7 @@ class Pass:
         self.is_copy = len(outputs) == len(self.arrays) == 1 and values[0].op == SYMBOL
         self.derived: dict[Any, Any] = {}
 
-    @functools.cached_property
+    @cached_property
     def cuts(self) -> frozenset[int]:
         """The counts at which some operand's step changes."""
         forms = {each.form for each in (*self.inputs, *self.outputs)}
@@ -152,7 +153,7 @@ class Pass:
             for end in range(1, len(form) + 1)
         )
 
-    @functools.cached_property
+    @cached_property
     def is_cheap(self) -> bool:
         """Whether computing its one result again costs no more than reading it."""
         if len(self.outputs) > 1 or self.outputs[0].role is TOTAL or len(self.inputs) > 6:
@@ -162,7 +163,7 @@ class Pass:
         one_array = len(self.arrays) == 1 and self.inputs[self.arrays[0]].role is ARRAY
         return one_array and len(self.work) <= 4 and _ARITHMETIC.issuperset(self.work)
 
-    @functools.cached_property
+    @cached_property
     def unrolled(self) -> tuple[Pass, list[tuple[int, int]], list[tuple[int, int]]]:
         """The same work on single elements, and for each of their ports, its origin and offset."""
         symbols: dict[tuple[int, int], Expr] = {}

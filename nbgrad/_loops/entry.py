@@ -18,6 +18,7 @@ from .._check.messages import refused
 from .._core import dtypes
 from .._core.devices import CPU
 from .._core.errors import AutogradError, explain
+from .._core.locks import delaying_fork
 from .._core.sites import locate, user_site
 from .._core.state import local
 from .._engine.custom.node import refusal
@@ -240,7 +241,8 @@ class Kernel:
         The kernel must return one float. The function takes arguments of the examples' dtypes and
         numbers of dimensions, and gives a tuple of gradients if `argnums` is a tuple.
         """
-        from .jitted import value_and_grad  # imports Numba
+        with delaying_fork():
+            from .jitted import value_and_grad  # imports Numba
 
         return value_and_grad(self._prepare, example_args, argnums)
 

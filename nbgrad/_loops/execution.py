@@ -13,6 +13,7 @@ import numpy as np
 from .._backend.cpu import table, threads
 from .._backend.cpu.binding import compiled_function
 from .._backend.cpu.compiler import address_of
+from .._core.locks import cached_property
 from . import frame as f
 from . import lanes
 from .analysis import Memory, active, has_fixed_shapes, outputs_of, with_held_blocks
@@ -63,17 +64,17 @@ class Sweep:
         self.source, *self._parts = modules
         self.text = "\n# the trips of a parallel loop\n".join(modules)
 
-    @functools.cached_property
+    @cached_property
     def parts(self) -> np.ndarray:
         """The addresses of the functions of its parallel loops."""
         return _table(tuple(map(address_of, self._parts)))
 
-    @functools.cached_property
+    @cached_property
     def address(self) -> int:
         """Of the C function."""
         return address_of(self.source)
 
-    @functools.cached_property
+    @cached_property
     def run(self) -> Callable[[int], None]:
         """Takes the address of a frame."""
         return _SWEEP(self.address)
@@ -111,7 +112,7 @@ class Build:
         self.hasty = schedule.hasty and not program.written  # until a gradient is not finite
         self._sweeps: dict[Hashable, Sweeps] = {}
 
-    @functools.cached_property
+    @cached_property
     def plain(self) -> Sweep:
         """The sweep that records nothing."""
         program = with_held_blocks(self.program)
@@ -130,7 +131,7 @@ class Build:
             self._sweeps[wanted, hasty] = Sweeps(forward, backward, shadowed)
         return self._sweeps[wanted, hasty]
 
-    @functools.cached_property
+    @cached_property
     def blank_frame(self) -> np.ndarray:
         """A frame with all that is the same for every call."""
         words = np.array(self.frame_type())

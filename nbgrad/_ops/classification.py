@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
 
@@ -10,6 +9,7 @@ from .._backend.launch import any_true, counter, prepare_reduce, read
 from .._backend.loops import check_devices
 from .._core import dtypes
 from .._core.layout import Layout, contiguous
+from .._core.locks import cached_property
 from .._core.state import local, plans, remember
 from .._core.storage import Array, array_at
 from .._graph.history import edge_of
@@ -88,7 +88,7 @@ class _Targets:
         self.tally = contiguous((), dtypes.float64, scores.device)
         self.census = prepare_reduce("sum", _census, [target, int, int], self.tally)
 
-    @functools.cached_property
+    @cached_property
     def normalise(self) -> Normaliser:
         """Turns logits into log-probabilities."""
         return Normaliser(self.axes, True)

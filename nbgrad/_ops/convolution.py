@@ -6,13 +6,13 @@ other two, and the derivatives of each such function are the other functions, to
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
 
 from .._backend.loops import check_devices
 from .._core.layout import Layout, Shape, contiguous
+from .._core.locks import cached_property
 from .._core.state import local, plans, remember
 from .._graph.nodes import Edges, Label
 from .._graph.record import needs_grad, record, record_jointly
@@ -103,7 +103,7 @@ class Convolution:
         rows, *rest = self.w.shape
         return reshaped(w, (self.groups, rows // self.groups, math.prod(rest)))
 
-    @functools.cached_property
+    @cached_property
     def _weights(self) -> Weights:
         return Weights(self.x, self.w, self.y, self.along, self.groups)
 

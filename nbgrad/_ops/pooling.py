@@ -12,6 +12,7 @@ import numpy as np
 from .._backend.loops import Launch
 from .._core import dtypes
 from .._core.layout import Layout, Shape, contiguous, row_major
+from .._core.locks import cached_property
 from .._core.state import local, plans, remember
 from .._graph.nodes import Label
 from .._graph.record import record
@@ -79,7 +80,7 @@ class MaxPool:
         )
         return record(self.label, out, (x, self._scattered, indices)), indices
 
-    @functools.cached_property
+    @cached_property
     def _scatter(self) -> Launch:
         reads, numbers = [self.layout, self.indices], (*self.shared, self.count)
         work = self.source.numel + 8 * self.layout.numel

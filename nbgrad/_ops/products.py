@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ from .._backend.launch import identity, prepare_map, prepare_matmul
 from .._backend.loops import transposed
 from .._core import dtypes
 from .._core.layout import Layout, Shape, broadcast_shape, check_broadcasts_to, contiguous
+from .._core.locks import cached_property
 from .._core.state import local, plans, remember
 from .._graph.nodes import Label
 from .._graph.record import record
@@ -89,7 +89,7 @@ class _Plan:
         by_columns = layout.ndim == len(own.shape) == 2 and layout.dense and not layout.contiguous
         return Product(_GRADIENT, left, right, layout.shape, by_columns)
 
-    @functools.cached_property
+    @cached_property
     def gradients(self) -> tuple[Product, Product]:
         """The products that give the operands' gradients, in those operands' own layouts."""
         left, right, grad = self.product.left, self.product.right, Factor(self.product.matrices)

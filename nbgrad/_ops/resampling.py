@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.layout import Layout, contiguous
+from .._core.locks import cached_property
 from .._core.state import local
 from .._graph.nodes import Label
 from .._graph.record import record
@@ -102,7 +102,7 @@ class Resampling:
             layout = self.passes[-1].layout
         self.layout = layout
 
-    @functools.cached_property
+    @cached_property
     def transposed(self) -> Resampling:
         """The map that gives the gradient."""
         return Resampling(self.label, self.layout, [each.transposed() for each in self.matrices])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
 import warnings
@@ -11,6 +10,7 @@ from .._backend.launch import identity, prepare_map, prepare_reduce
 from .._backend.loops import Launch
 from .._core import dtypes
 from .._core.layout import contiguous
+from .._core.locks import cached_property
 from .._core.state import local, plans, remember
 from .._graph.nodes import Label
 from .._graph.record import record
@@ -74,7 +74,7 @@ class Normaliser:
         layouts, work = [self.layout], self.layout.numel * 8 / inputs
         return prepare(f"softmax.{name}", self.jobs, layouts * inputs, layouts, self.numbers, work)
 
-    @functools.cached_property
+    @cached_property
     def backward(self) -> Launch:
         """The loop of the gradient."""
         return self._loop("backward", 2)

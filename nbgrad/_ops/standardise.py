@@ -10,6 +10,7 @@ from .._backend.launch import identity, prepare_reduce, run_map
 from .._backend.loops import Launch, check_devices
 from .._core import dtypes
 from .._core.layout import Layout, Shape, contiguous
+from .._core.locks import cached_property
 from .._core.state import local
 from .._core.storage import Array, array_at
 from .._graph.nodes import Edges, Label
@@ -91,7 +92,7 @@ class Norm:
         numbers, work = (*self.numbers, 0, 0.0), self.layout.numel * len(reads)
         return prepare(f"norms.{self.loop}_{name}", self.jobs, reads, writes, numbers, work)
 
-    @functools.cached_property
+    @cached_property
     def backward(self) -> Launch:
         """The loop that gives all three gradients."""
         reads = [self.layout, *self.inputs, self.stats]
@@ -138,7 +139,7 @@ class Norm:
             return [dx, dw, db]
         return [dx, wanted[1] and self._summed(dw), wanted[2] and self._summed(db)]
 
-    @functools.cached_property
+    @cached_property
     def _sum(self) -> Launch:
         return prepare_reduce("sum", identity, [self.parts], self.parameter)
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
 
 from .._core.dtypes import dtype
+from .._core.locks import cached_property
 from .expr import REFUSAL, SYMBOL, Expr, constant, operands, printed_operands, symbol, walk
 from .op import ScalarOp, cast
 

@@ -7,7 +7,6 @@ closure is saved and checked like anything else.
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
 from collections.abc import Callable
@@ -16,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from .._backend.launch import read, untraceable
+from .._core.locks import cached_property
 from .._graph.nodes import Label
 from .._graph.record import needs_grad, record
 from .._graph.tensor import Tensor, as_tensor_argument, detached
@@ -59,7 +59,7 @@ class _Jacobian:
                 check_info("root", "The Jacobian is singular, so the root is not isolated.", info)
                 del self.tape
 
-    @functools.cached_property
+    @cached_property
     def _push(self) -> Any:
         return self.tape.pusher([self.tape.result], False)
 

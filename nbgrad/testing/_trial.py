@@ -12,6 +12,7 @@ import numpy as np
 from .._backend.launch import read, write
 from .._core import dtypes
 from .._core.layout import contiguous
+from .._core.locks import freed_by_fork
 from .._core.storage import Array, array_at
 from .._engine.custom.context import FunctionCtx
 from .._engine.entry import grad
@@ -22,7 +23,7 @@ from ..autograd.grad_mode import inference_mode, no_grad
 from ..autograd.gradcheck import GradcheckError, gradcheck, gradgradcheck
 from .comparison import assert_close
 
-_patching = threading.RLock()
+_patching = freed_by_fork(threading.RLock())
 
 
 class Fault(Exception):

@@ -1,6 +1,6 @@
 """Keep long graphs out of sight of Python's cyclic collector, until it has to look at them.
 
-The collector would walk a graph again and again as it grows, which adds about a third to the time of
+The collector would walk a graph again and again as it grows, which adds a third to the time of
 a long simulation. Hidden objects are still freed by their reference counts, but a cycle through
 one is never found, and a user can close such a cycle in many ways. So all are revealed:
 

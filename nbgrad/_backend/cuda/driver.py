@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._core.locks import cached_property, delaying_fork
 from ..loops import Launch
 from .functions import Functions
 from .runtime import Dims, Geometry, Runtime, Source
@@ -76,7 +77,7 @@ class Gpu:
     def synchronize(self) -> None:
         self.cuda.synchronize()
 
-    @functools.cached_property
+    @cached_property
     def _blas(self) -> tuple[Any, int] | None:
         self.cuda.current_context()
         try:
@@ -98,6 +99,7 @@ def numba_cuda() -> Any:
 
 
 @functools.cache
+@delaying_fork()  # it imports Numba
 def _find() -> Runtime | str:
     """The device, or why there is none."""
     try:

@@ -15,6 +15,7 @@ from ..._core import dtypes
 from ..._core.devices import CUDA
 from ..._core.errors import explain
 from ..._core.layout import contiguous
+from ..._core.locks import freed_by_fork
 from ..._core.sites import Site, locate, user_site
 from ..._core.storage import Array, array_at, storage_on
 from ..._scalar.expr import Expr
@@ -26,7 +27,7 @@ from .driver import runtime
 _SCALAR = contiguous((), dtypes.int64, CUDA)
 _FIX = "correct the index. The GPU ran on after that line, so do not trust what it computed since."
 _tickets: dict[tuple[type[Exception], str, Site], int] = {}  # for the checks since the last wait
-_lock = threading.RLock()
+_lock = freed_by_fork(threading.RLock())
 
 
 @functools.cache

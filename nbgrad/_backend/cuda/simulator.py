@@ -16,13 +16,14 @@ from typing import Any
 
 import numpy as np
 
+from ..._core.locks import freed_by_fork
 from ..loops import Launch
 from .functions import Functions
 from .runtime import Dims, Geometry, Source
 from .source import BINARY, COMPLEX, UNARY
 
 SHIFT = 2**61  # added to the host's addresses, which gives ones that no processor maps
-_lock = threading.Lock()
+_lock = freed_by_fork(threading.Lock())
 
 
 def _through_float(function: Callable[[float], float]) -> Callable[[Any], Any]:
@@ -103,7 +104,7 @@ class Simulator:
             kernels.BlockThread.is_alive = _is_alive
         self._starts: list[int] = []
         self._memory: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictionary()
-        self._running = threading.RLock()  # it can run one kernel at a time
+        self._running = freed_by_fork(threading.RLock())  # it can run one kernel at a time
 
     def reserve(self, nbytes: int) -> tuple[object, int]:
         with self._running:

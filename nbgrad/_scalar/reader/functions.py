@@ -13,6 +13,7 @@ import numpy as np
 
 from ..._core import dtypes
 from ..._core.dtypes import dtype
+from ..._core.locks import cached_property
 from ..expr import Expr, refuse
 from ..op import OPERAND, REQUIRED, STATIC, Parameter, ScalarOp, cast
 from ..ops.logic import where
@@ -229,7 +230,7 @@ class UserOp(ScalarOp):
         self.names = [p.name for p in self.parameters]
         self.defaults = tuple(p.default for p in self.parameters)
 
-    @functools.cached_property
+    @cached_property
     def on_gpu(self) -> ScalarOp:
         """The same op, with loops in the tensors' precision."""
         return UserOp(self.definition, True)
