@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from argparse import Namespace
 from collections import Counter, OrderedDict, deque
+from enum import Enum
 from functools import partial
 from pathlib import PurePath
 from types import SimpleNamespace
@@ -29,7 +30,15 @@ VERSION_KEY, STATE_KEY = "nbgrad.version", "nbgrad.state"
 # By tag, with each class before its bases.
 MAPPINGS = {"ordered_dict": OrderedDict, "counter": Counter, "dict": dict}
 COLLECTIONS = {"size": Size, "tuple": tuple, "set": set, "frozenset": frozenset}
+BUFFERS = {"bytes": bytes, "bytearray": bytearray}
 NAMESPACES = {"arguments": Namespace, "namespace": SimpleNamespace}
+# The value in an instance of a subclass. `str(member)` would give an enum's name instead.
+_PLAIN_VALUE: dict[type, Any] = {
+    str: str.__str__,
+    int: int.__int__,
+    float: float.__float__,
+    complex: lambda z: complex(z.real, z.imag),
+}
 _LONGEST_NAME = 200  # or a long key would be repeated in the name of everything below it
 
 Path = tuple[Any, ...]
@@ -54,17 +63,18 @@ def _simple(value: Any) -> Any:
         return value if math.isfinite(value) else {"float": str(value)}
     if kind is complex:
         return {"complex": [_simple(value.real), _simple(value.imag)]}
-    if kind is np.str_:
-        return str(value)
     if kind is range:
         return {"range": [_simple(each) for each in (value.start, value.stop, value.step)]}
-    if isinstance(value, np.generic) and limits.is_plain(value.dtype):
+    if isinstance(value, np.generic) and kind is not np.str_ and limits.is_plain(value.dtype):
         array = np.array(value, value.dtype.newbyteorder("<"))
         return {"numpy_scalar": [array.dtype.str, array.tobytes().hex()]}
     if isinstance(value, np.dtype) and limits.is_plain(value):
         return {"numpy_dtype": value.str}
     if isinstance(value, PurePath):
         return {"path": value.as_posix()}
+    for base, plain in _PLAIN_VALUE.items():
+        if isinstance(value, base):
+            return _simple(plain(value))
     if kind is dtype:
         return {"dtype": value.name}
     return {"device": str(value)} if kind is device else NotImplemented
@@ -138,14 +148,15 @@ class _Encoder:
             return {
                 "slice": self._items(limits.unchained((value.start, value.stop, value.step)), path)
             }
-        if type(value) in (bytes, bytearray):
-            return {type(value).__name__: self._array(np.frombuffer(value, np.uint8), path)}
+        if tag := _tag(BUFFERS, value):
+            return {tag: self._array(np.frombuffer(value, np.uint8), path)}
         if type(value) in (np.ndarray, np.memmap) and limits.is_plain(value.dtype):
             return {"numpy_array": [value.dtype.newbyteorder("<").str, self._array(value, path)]}
         kind = type(value).__qualname__
         if isinstance(value, np.ndarray | np.generic):
             kind += f" of dtype {value.dtype}"
         fix = "its state_dict()" if hasattr(value, "state_dict") else "tensors and plain data"
+        fix = "its .name or .value" if isinstance(value, Enum) else fix
         raise TypeError(
             f"save() cannot store {_place(path)}, of type {kind}, since load() never runs code "
             f"from a file. Save {fix} instead, or use pickle."

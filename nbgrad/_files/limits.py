@@ -103,7 +103,9 @@ def slice_of(*parts: Any) -> slice:
 def set_attributes(target: Any, attributes: Any) -> Any:
     """Give an object attributes from a file, which may not hide its class's private ones."""
     for name, value in expect(attributes, dict, "attributes").items():
-        if expect(name, str, "an attribute's name").startswith("_") and hasattr(type(target), name):
+        is_private = expect(name, str, "an attribute's name").startswith("_")
+        # A property wins over the instance's entry, so it cannot be hidden.
+        if is_private and not isinstance(getattr(type(target), name, property()), property):
             raise FileFormatError(f"the attribute {shown.repr(name)} would hide a built-in one")
         vars(target)[name] = value
     return target
