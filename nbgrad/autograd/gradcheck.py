@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 
 from .._backend.launch import read, write
 from .._engine.entry import grad
+from .._graph import trees
 from .._graph.tensor import Tensor
 from .._ops.basic import from_host
 from .forward_ad import dual_level, make_dual, unpack_dual
@@ -22,6 +24,7 @@ from .grad_mode import enable_grad
 __all__ = ["GradcheckError", "gradcheck", "gradgradcheck"]
 
 Reals = NDArray[np.float64]
+_READABLE = (Tensor, NoneType, int, str, np.ndarray, np.generic)  # these hide no other output
 
 
 class GradcheckError(RuntimeError):
@@ -34,6 +37,37 @@ def _as_tuple(values: Any) -> tuple[Any, ...]:
 
 def _needs_grad(value: Any) -> bool:
     return isinstance(value, Tensor) and bool(value.requires_grad)
+
+
+def _numbered(values: Any) -> dict[str, Any]:
+    """Inputs or outputs by position. The second value inside the first of them is "0.1"."""
+    found = {}
+    for k, value in enumerate(_as_tuple(values)):
+        is_nest = isinstance(value, tuple | list | dict)
+        for j, leaf in enumerate(trees.leaves(value)):
+            found[f"{k}.{j}" if is_nest else str(k)] = leaf
+    return found
+
+
+def _real_outputs(result: Any) -> dict[str, Tensor]:
+    """The outputs that can have a derivative. A float or an array claims to have none."""
+    outputs = {}
+    for k, y in _numbered(result).items():
+        if isinstance(y, float | complex | np.ndarray | np.generic):
+            y = np.asarray(y)
+            y = from_host(y.astype(np.result_type(y, float))) if y.dtype.kind in "fc" else None
+        if isinstance(y, Tensor) and y.dtype.differentiable:
+            outputs[k] = y
+    if not outputs and not all(isinstance(y, _READABLE) for y in trees.leaves(result)):
+        raise TypeError(
+            f"gradcheck found no tensor to check in the {type(result).__name__} that the function "
+            "returned. Return a tensor, or tuples, lists or dicts of them."
+        )
+    return outputs
+
+
+def _kinds(outputs: dict[str, Tensor]) -> dict[str, str]:
+    return {k: f"{y.dtype} {list(y.shape)}" for k, y in outputs.items()}
 
 
 def _to_reals(tensor: Tensor) -> Reals:
@@ -61,6 +95,11 @@ def _unit_vectors(count: int) -> Iterable[Reals]:
     return (np.eye(1, count, k)[0] for k in range(count))
 
 
+def _trial_weights(count: int) -> Reals:
+    """Weights of both signs, none of them near 0 or 1."""
+    return np.random.default_rng(0).uniform(0.3, 0.7, count) * (-1.0) ** np.arange(1, count + 1)
+
+
 class _Comparison:
     """One function at one point, with the tolerances that its derivatives must meet."""
 
@@ -75,18 +114,20 @@ class _Comparison:
     ) -> None:
         self.func, self.inputs = func, inputs
         self.eps, self.atol, self.rtol, self.nondet_tol = eps, atol, rtol, nondet_tol
-        self.varied = {k: x for k, x in enumerate(inputs) if _needs_grad(x)}
-        self.outputs = self.evaluate()
+        self.varied = {k: x for k, x in _numbered(inputs).items() if _needs_grad(x)}
+        self.outputs = _real_outputs(func(*inputs))
 
-    def evaluate(self) -> dict[int, Tensor]:
-        """The outputs that can have a derivative, by position."""
-        return {
-            k: y
-            for k, y in enumerate(_as_tuple(self.func(*self.inputs)))
-            if isinstance(y, Tensor) and y.dtype.differentiable
-        }
+    def evaluate(self, inputs: tuple[Any, ...]) -> dict[str, Tensor]:
+        """The outputs of another call, which must be of the same kinds as those of the first."""
+        outputs = _real_outputs(self.func(*inputs))
+        if _kinds(outputs) != _kinds(self.outputs):
+            raise GradcheckError(
+                f"The outputs changed from {_kinds(self.outputs)} to {_kinds(outputs)} within "
+                f"eps={self.eps} of the inputs, so the function has no derivative there."
+            )
+        return outputs
 
-    def difference(self, x: Tensor, direction: Reals) -> dict[int, Reals]:
+    def difference(self, x: Tensor, direction: Reals) -> dict[str, Reals]:
         """Each output's central difference as `x` moves along a direction."""
         # `x` itself moves, since `func` may reach it by another route, as a module does its
         # parameters. It gets its exact values back, so its version stays as it is.
@@ -94,13 +135,13 @@ class _Comparison:
         try:
             for step in (self.eps, -self.eps):
                 write(x, _from_reals(start + step * direction, x))
-                ends.append({k: _to_reals(y) for k, y in self.evaluate().items()})
+                ends.append({k: _to_reals(y) for k, y in self.evaluate(self.inputs).items()})
         finally:
             write(x, _from_reals(start, x))
         with np.errstate(invalid="ignore"):
             return {k: (ends[0][k] - ends[1][k]) / (2 * self.eps) for k in self.outputs}
 
-    def pull_back(self, y: Tensor, weights: Reals) -> dict[int, Reals]:
+    def pull_back(self, y: Tensor, weights: Reals) -> dict[str, Reals]:
         """Each input's gradient for a weighted sum of `y`."""
         found: Sequence[Any] = [None] * len(self.varied)
         if y.requires_grad:
@@ -116,7 +157,7 @@ class _Comparison:
             gradients[k] = np.zeros(_count(x)) if each is None else _to_reals(each)
         return gradients
 
-    def repeated_pull_back(self, number: int, weights: Reals) -> dict[int, Reals]:
+    def repeated_pull_back(self, number: str, weights: Reals) -> dict[str, Reals]:
         """`pull_back` for an output, after checking that a second run agrees."""
         first, second = (self.pull_back(self.outputs[number], weights) for _ in range(2))
         for k in first:
@@ -127,11 +168,11 @@ class _Comparison:
                 )
         return first
 
-    def push_forward(self, x: Tensor, direction: Reals) -> dict[int, Reals]:
+    def push_forward(self, x: Tensor, direction: Reals) -> dict[str, Reals]:
         """Each output's tangent as `x` moves along a direction."""
         with dual_level():
             dual = make_dual(x, from_host(_from_reals(direction, x), place=x.device))
-            outputs = _as_tuple(self.func(*[dual if each is x else each for each in self.inputs]))
+            outputs = self.evaluate(trees.mapped(lambda a: dual if a is x else a, self.inputs))
             tangents = {j: unpack_dual(outputs[j]).tangent for j in self.outputs}
         return {
             j: np.zeros(_count(self.outputs[j])) if tangent is None else _to_reals(tangent)
@@ -178,11 +219,32 @@ class _Comparison:
                     continue
                 numerical = np.array([column[j] for column in columns]).T
                 if backward:
-                    self.compare(j, k, numerical, np.array([row[k] for row in rows[j]]), False)
+                    jacobian = np.array([row[k] for row in rows[j]])
+                    self.compare(j, k, numerical, jacobian, False)
+                    weights = _trial_weights(len(jacobian))
+                    self.check_linear(j, k, weights, jacobian, self.pull_back(y, weights)[k], False)
                 if forward:
-                    self.compare(j, k, numerical, np.array([each[j] for each in tangents]).T, True)
+                    transposed = np.array([each[j] for each in tangents])
+                    self.compare(j, k, numerical, transposed.T, True)
+                    weights = _trial_weights(len(transposed))
+                    found = self.push_forward(x, weights)[j]
+                    self.check_linear(j, k, weights, transposed, found, True)
 
-    def compare(self, j: int, k: int, numerical: Reals, analytical: Reals, forward: bool) -> None:
+    def check_linear(
+        self, j: str, k: str, weights: Reals, rows: Reals, found: Reals, forward: bool
+    ) -> None:
+        """Raise unless `found` is `weights @ rows`. Unit vectors alone would miss `grad ** 2`."""
+        with np.errstate(invalid="ignore"):
+            allowed = self.atol + self.nondet_tol + self.rtol * (abs(weights) @ abs(rows))
+            differs = abs(found - weights @ rows) > allowed
+        if differs.any():
+            mode, given = ("forward mode", "tangent") if forward else ("backward", "grad_output")
+            raise GradcheckError(
+                f"{mode} not multiplied by {given}, for output {j} with respect to input {k}: it "
+                f"is right where {given} is 0 or 1, but is not linear in it."
+            )
+
+    def compare(self, j: str, k: str, numerical: Reals, analytical: Reals, forward: bool) -> None:
         """Raise if the Jacobians of output `j` by input `k` differ."""
         wrong = np.argwhere(~self.agree(analytical, numerical))
         if not len(wrong):
@@ -200,12 +262,12 @@ class _Comparison:
 
 
 def _check_inputs(inputs: tuple[Any, ...]) -> None:
-    if not any(map(_needs_grad, inputs)):
+    if not any(map(_needs_grad, trees.leaves(inputs))):
         raise ValueError(
             "gradcheck expects at least one input tensor to require gradient, but none has "
             "requires_grad=True."
         )
-    for k, x in enumerate(inputs):
+    for k, x in _numbered(inputs).items():
         if not _needs_grad(x):
             continue
         if x._layout.overlaps:
@@ -253,6 +315,7 @@ def gradcheck(
     it only if that differs. `check_forward_ad` checks forward mode too, or alone without
     `check_backward_ad`.
 
+    Tensors inside tuples, lists and dicts count too, among both inputs and outputs.
     Gradient dtypes are always checked; `check_undefined_grad` and `masked` have no effect.
     Asking for a batched check raises `NotImplementedError`.
     """
@@ -316,11 +379,11 @@ def gradgradcheck(
     _check_inputs(arguments)
 
     def outputs_at(point: Sequence[Any]) -> list[Tensor]:
-        return list(filter(_needs_grad, _as_tuple(func(*point))))
+        return list(filter(_needs_grad, trees.leaves(func(*point))))
 
     def gradients(*given: Any) -> tuple[Any, ...]:
         point, seeds = given[: len(arguments)], given[len(arguments) :]
-        outputs, varied = outputs_at(point), list(filter(_needs_grad, point))
+        outputs, varied = outputs_at(point), list(filter(_needs_grad, trees.leaves(point)))
         return grad(outputs, varied, seeds, create_graph=True, allow_unused=True) if outputs else ()
 
     if grad_outputs is None:
