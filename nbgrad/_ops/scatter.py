@@ -182,6 +182,14 @@ def matching_part(src: Tensor, index: Tensor, op: str) -> Tensor:
     return views.reshaped(views.reshaped(src, have)[tuple(map(slice, need))], index._layout.shape)
 
 
+def write_nothing(target: Tensor, src: Tensor, op: str) -> Tensor:
+    """A write at no indices. `target` still comes to depend on `src`, whose gradient is zero."""
+    if needs_grad(src):
+        region = Region(target._layout.restride((0,), (1,)), 0)
+        write_region(target, region, views.flatten(src)[:0], op)
+    return target
+
+
 def _scatter(
     target: Tensor, dim: int, index: Tensor, src: Any, op: str, reduce: str | None
 ) -> Tensor:
@@ -189,7 +197,7 @@ def _scatter(
     if isinstance(src, Tensor):
         check_source(target, src, op)
         if not index._layout.numel:
-            return target
+            return write_nothing(target, src, op)
         src = matching_part(src, index, op)
     else:
         src = as_fill(src, op)

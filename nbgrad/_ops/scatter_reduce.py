@@ -28,6 +28,7 @@ from .scatter import (
     matching_part,
     scatter_,
     scatter_add_,
+    write_nothing,
 )
 
 _REDUCTIONS = ("sum", "prod", "mean", "amax", "amin")
@@ -83,7 +84,7 @@ def _reduced(
     result = clone(as_tensor_argument(input, op))
     check_source(result, src, op)
     if not as_tensor_argument(index, op, "index").numel():
-        return result
+        return write_nothing(result, src, op)
     if reduce in ("amax", "amin"):
         dim, shape = wrap_dim(dim, input.ndim), input._layout.shape
         result, index, src = views.atleast_1d(result, index, src)
@@ -147,10 +148,11 @@ def put_(self: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) 
     if index.numel() != source.numel():
         raise IndexError(f"put_(): got {index.numel()} indices for {source.numel()} elements")
     offsets.check_range("put_", index, 0, self.numel())
-    if index.numel():
-        target = views.atleast_1d(self)
-        places = unravel_index(views.flatten(index), target.shape)
-        target.index_put_(places, views.flatten(source), accumulate)
+    if not index.numel():
+        return write_nothing(self, source, "put_")
+    target = views.atleast_1d(self)
+    places = unravel_index(views.flatten(index), target.shape)
+    target.index_put_(places, views.flatten(source), accumulate)
     return self
 
 

@@ -159,7 +159,8 @@ def _reflected(reflectors: Tensor, tau: Tensor, X: Tensor, adjoint: bool) -> Ten
     for k in range(count) if adjoint else reversed(range(count)):
         v, weight = vectors[..., k : k + 1], tau[..., k, None, None]
         X = X - v * (weight.conj() if adjoint else weight) * (v.mH @ X)
-    return X if count else clone(X)
+    # With no reflections, an empty product of zeros still ties the result to every input.
+    return X if count else X - (vectors * tau[..., None, :]) @ (vectors.mH @ X)
 
 
 def _check_reflectors(op: str, A: Tensor, tau: Tensor) -> None:
