@@ -41,6 +41,7 @@ def test_tensor_infers_the_dtype(data, dtype):
     check(nb.tensor(data), data, dtype)
 
 
+@pytest.mark.filterwarnings("ignore:A tensor that is being differentiated")
 def test_tensor_reads_tensors_and_casts():
     x = nb.tensor([1.0, 2.0], dtype=float, requires_grad=True)
     check(nb.tensor([x[0], x[1:], 3]), [1, 2, 3], nb.float64)

@@ -105,6 +105,7 @@ def test_arrays_are_not_shared_and_changes_to_them_are_noticed():
     assert_allclose(r.jac(x, a), 3 * np.exp(3) * np.eye(2))
 
 
+@pytest.mark.filterwarnings("ignore:A tensor that is being differentiated")
 def test_a_value_is_never_stale_and_parameters_get_no_gradient():
     w = nbgrad.ones(1, requires_grad=True)
     f = Objective(lambda x: (w * x).sum())

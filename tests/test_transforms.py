@@ -347,7 +347,7 @@ def test_conversion_to_a_number_warns_at_its_line(transform, loses):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         transform(lambda x: x * x[0].item() * float(t(2)))(t(X))
-        loses(t(X, True))
+        loses(t(X))
 
 
 def test_jvp_refuses_a_backward_without_history():

@@ -105,6 +105,7 @@ class TensorMethods:
         ...
     def __index__(self) -> _int:
         ...
+    __init_subclass__: classmethod
     def __int__(self) -> _int:
         ...
     def __invert__(self) -> Tensor:
@@ -194,13 +195,31 @@ class TensorMethods:
     def __xor__(self, other: Tensor | complex) -> Tensor:
         ...
     @property
+    def _backward_hooks(self) -> dict[Any, Any] | None:
+        """The hooks of `register_hook`. PyTorch programs clear or replace them through this name."""
+    @_backward_hooks.setter
+    def _backward_hooks(self, value: dict[Any, Any] | None) -> None: ...
+    @property
     def _base(self) -> Tensor | None:
         """The tensor that this one is a view of, if any."""
+    @property
+    def _grad(self) -> Tensor | None:
+        """The gradient that backward has accumulated, for a leaf or after `retain_grad()`."""
+    @_grad.setter
+    def _grad(self, value: Tensor | None) -> None: ...
+    @property
+    def _grad_fn(self) -> Any:
+        """The last step of the tensor's history, or None for a leaf."""
     def _is_view(self) -> _bool:
         """Return whether this tensor is a view of another."""
     @staticmethod
     def _make_subclass(cls: _type[Tensor], data: Tensor, require_grad: _bool = False) -> Any:
         """Return a leaf of class `cls` on the memory of `data`."""
+    @property
+    def _post_accumulate_grad_hooks(self) -> dict[Any, Any] | None:
+        """The same for `register_post_accumulate_grad_hook`."""
+    @_post_accumulate_grad_hooks.setter
+    def _post_accumulate_grad_hooks(self, value: dict[Any, Any] | None) -> None: ...
     @property
     def _version(self) -> _int:
         """The number of writes to this tensor, its views and its `detach()`."""
@@ -618,6 +637,11 @@ class TensorMethods:
         """The gradient that backward has accumulated, for a leaf or after `retain_grad()`."""
     @grad.setter
     def grad(self, value: Tensor | None) -> None: ...
+    @property
+    def grad_dtype(self) -> dtypes.dtype:
+        """The dtype of `.grad`, which is always that of the tensor."""
+    @grad_dtype.setter
+    def grad_dtype(self, value: dtypes.dtype) -> None: ...
     @property
     def grad_fn(self) -> Any:
         """The last step of the tensor's history, or None for a leaf."""
@@ -1319,6 +1343,11 @@ class TensorMethods:
         """Return a view with another shape, or, given a dtype, the same bytes without history."""
     def view_as(self, other: Tensor) -> Tensor:
         """Return a view with the shape of `other`."""
+    @property
+    def volatile(self) -> _bool:
+        """False. Setting it has no effect, as in PyTorch: use `no_grad`."""
+    @volatile.setter
+    def volatile(self, value: _bool) -> None: ...
     def vsplit(self, indices_or_sections: Sections) -> tuple[Tensor, ...]:
         """`tensor_split` along the rows. A number of pieces must divide them."""
     def where(self, condition: Tensor, other: Tensor | Number) -> Tensor:

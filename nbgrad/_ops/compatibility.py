@@ -9,12 +9,13 @@ import numpy as np
 
 from .._backend.launch import read
 from .._core import dtypes
+from .._core.cautions import warn_once
 from .._core.devices import CPU, set_default_device
 from .._graph.record import needs_grad
 from .._graph.tensor import Tensor, as_tensor_argument
 from .basic import cast_to, from_host, require_cpu
 from .fills import assign
-from .publish import enter, function, method, public, publish
+from .publish import attribute, enter, function, method, public, publish
 
 
 def _never(self: Tensor) -> bool:
@@ -24,6 +25,30 @@ def _never(self: Tensor) -> bool:
 
 for _kind in "sparse sparse_csr nested quantized mkldnn meta mps xla xpu".split():
     enter("method", f"is_{_kind}", property(_never))
+
+
+def _set_volatile(self: Tensor, value: bool) -> None:
+    warn_once("volatile has no effect.\nFix: put the code under `with nbgrad.no_grad():`.")
+
+
+@attribute(_set_volatile)
+def volatile(self: Tensor) -> bool:
+    """False. Setting it has no effect, as in PyTorch: use `no_grad`."""
+    return False
+
+
+def _set_grad_dtype(self: Tensor, value: dtypes.dtype | None) -> None:
+    if value is not None and value is not self.dtype:
+        raise NotImplementedError(
+            f"a gradient always has the dtype of its tensor, {self.dtype}: keep a leaf of {value}, "
+            "and cast that in forward"
+        )
+
+
+@attribute(_set_grad_dtype)
+def grad_dtype(self: Tensor) -> dtypes.dtype:
+    """The dtype of `.grad`, which is always that of the tensor."""
+    return self.dtype
 
 
 @publish("function method", "is_inference")
@@ -69,7 +94,10 @@ def apply_(self: Tensor, callable: Callable[[Any], Any]) -> Tensor:
     """Replace each element by a Python function of it. It is slow, and has no gradient."""
     require_cpu("apply_", self._layout, "call it on a CPU tensor")
     if self.requires_grad or needs_grad(self):
-        raise RuntimeError("apply_() has no gradient: call it on .detach()")
+        raise RuntimeError(
+            "apply_() has no gradient. To keep it, use nbgrad.elementwise(f)(x). If x is meant as "
+            "a constant, call it on .detach()."
+        )
     values = np.array([callable(x) for x in read(self).ravel().tolist()], self.dtype.numpy)
     return assign(self, from_host(values.reshape(self.shape)), "apply_")
 

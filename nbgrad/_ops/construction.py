@@ -8,17 +8,30 @@ import numpy as np
 
 from .._backend.launch import identity
 from .._core import dtypes
+from .._core.cautions import warn_once
 from .._core.devices import CPU, as_device
 from .._core.layout import Size, as_shape, contiguous
+from .._graph.record import needs_grad
 from .._graph.tensor import Tensor, as_tensor_argument, detached, empty
 from .basic import computed, from_host, move_to
 from .conversion import CASTS, converted
 from .exchange import shared_if_on_gpu
 from .fields import requires_grad_
-from .interop import from_numpy, obstacle_to_sharing
+from .interop import foreign_values, from_numpy, is_foreign_array, obstacle_to_sharing
+from .leaving import warn_of_loss
 from .nested import parse
 from .options import check_options, finished
 from .publish import enter, function, method
+
+_NATIVE = frozenset({Tensor, np.ndarray, list, tuple, float, int})
+
+
+def _imported(data: Any) -> Any:
+    """Another library's array as a tensor or a NumPy array. Other data passes through."""
+    if type(data) in _NATIVE:
+        return data
+    data = shared_if_on_gpu(data)
+    return foreign_values(data) if is_foreign_array(data) else data
 
 
 @function
@@ -27,9 +40,11 @@ def tensor(
 ) -> Tensor:
     """Return a copy, without history, of a number, nested sequences, an array or a tensor."""
     check_options("tensor", options)
-    data = shared_if_on_gpu(data)
+    data = _imported(data)
     to, place = None if dtype is None else dtypes.as_dtype(dtype), as_device(device)
     if isinstance(data, Tensor):
+        if needs_grad(data) and (to is None or to.differentiable):
+            warn_of_loss("copied by tensor()", "use x.clone() or nbgrad.as_tensor(x)", "x.detach()")
         result = computed(identity, data._layout.compact(to), data)
         result = move_to(result, as_device(device, data._layout.device))
     else:
@@ -70,7 +85,7 @@ def asarray(
     requires_grad: bool | None = None,
 ) -> Tensor:
     """`as_tensor`, where `copy` can demand a copy or forbid one."""
-    to, obj = None if dtype is None else dtypes.as_dtype(dtype), shared_if_on_gpu(obj)
+    to, obj = None if dtype is None else dtypes.as_dtype(dtype), _imported(obj)
     home = obj._layout.device if isinstance(obj, Tensor) else None
     place = as_device(device, home)
     if isinstance(obj, Tensor) and requires_grad is False and obj.requires_grad:
@@ -105,10 +120,28 @@ def _from_sizes_or_data(args: tuple[Any, ...], to: dtypes.dtype, device: Any) ->
     return result.view(result._layout.shape) if result is args[0] else result
 
 
+def _warn_of_overrides(cls: type[Tensor]) -> None:
+    """Warn if a subclass defines one of PyTorch's ways to intercept ops."""
+    for name in ("__torch_function__", "__torch_dispatch__"):
+        if getattr(cls, name, None) is not None:
+            warn_once(
+                f"{cls.__name__}.{name} is never called: nbgrad's ops treat a subclass as a plain "
+                "Tensor, and return plain tensors.\nFix: override the methods and operators "
+                "themselves, or write the op as an autograd.Function.",
+                (cls, name),
+            )
+
+
+def __init_subclass__(cls: type[Tensor], **options: Any) -> None:
+    super(Tensor, cls).__init_subclass__(**options)
+    _warn_of_overrides(cls)
+
+
 def recast(cls: type[Tensor], fresh: Tensor) -> Any:
     """An instance of `cls` to take the place of a tensor that nothing else refers to."""
     if cls is Tensor:
         return fresh
+    _warn_of_overrides(cls)  # the class may have been given one since it was defined
     result = object.__new__(cls)
     result._storage, result._layout, result._pointer = fresh._storage, fresh._layout, fresh._pointer
     result._edge, result._root = fresh._edge, fresh._root
@@ -132,6 +165,7 @@ def _make_subclass(cls: type[Tensor], data: Tensor, require_grad: bool = False) 
 
 
 enter("method", "__new__", staticmethod(__new__))
+enter("method", "__init_subclass__", classmethod(__init_subclass__))
 enter("method", "_make_subclass", staticmethod(_make_subclass))
 
 

@@ -12,11 +12,9 @@ from .._backend.launch import read
 from .._core import dtypes
 from .._core.devices import CPU, CUDA, as_device, cuda_device
 from .._core.devices import device as Device
-from .._core.state import local
-from .._graph.record import needs_grad
-from .._graph.tangents import is_dual
 from .._graph.tensor import Tensor, as_tensor_argument
 from .basic import cast_to, copy_as, move_to
+from .leaving import check_conversion
 from .options import arranged, memory_format
 from .publish import enter, method, public, publish
 
@@ -70,22 +68,6 @@ def only_element(tensor: Tensor) -> Any:
     return read(tensor).item()
 
 
-def warn_if_differentiated(tensor: Tensor) -> None:
-    """Warn of a conversion to a number that hides an element from a transform or forward mode."""
-    state = local.state
-    if (state.taping and needs_grad(tensor)) or is_dual(tensor):
-        frame: Any = sys._getframe()
-        level = 1
-        while frame.f_back and frame.f_globals.get("__name__", "").startswith("nbgrad."):
-            frame, level = frame.f_back, level + 1
-        warnings.warn(
-            "A tensor that is being differentiated was converted to a number, so its derivative "
-            "is lost. Use nbgrad.sin(x) for math.sin(x), and nbgrad.stack([a, b]) for "
-            "nbgrad.tensor([a, b]); or x.item() if it is meant as a constant.",
-            stacklevel=level,
-        )
-
-
 def _real_element(tensor: Tensor) -> Any:
     value = only_element(tensor)
     if value.imag:
@@ -100,13 +82,13 @@ def __int__(self: Tensor) -> int:
 
 @method
 def __float__(self: Tensor) -> float:
-    warn_if_differentiated(self)
+    check_conversion(self, sys._getframe().f_back)
     return float(_real_element(self))
 
 
 @method
 def __complex__(self: Tensor) -> complex:
-    warn_if_differentiated(self)
+    check_conversion(self, sys._getframe().f_back)
     return complex(only_element(self))
 
 

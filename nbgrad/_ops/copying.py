@@ -13,12 +13,14 @@ from .._core import dtypes
 from .._core.devices import as_device
 from .._core.layout import Shape, contiguous, strided
 from .._core.storage import array_at
+from .._graph.record import needs_grad
 from .._graph.tangents import is_dual
 from .._graph.tensor import Tensor, detached, empty, tensor_at
 from .basic import copy_without_history
 from .construction import recast
 from .fields import is_leaf, requires_grad, requires_grad_
 from .interop import dtype_of
+from .leaving import warn_of_loss
 from .publish import method
 
 
@@ -44,6 +46,8 @@ def __reduce__(self: Tensor) -> tuple[Any, ...]:
 
 @method
 def __copy__(self: Tensor) -> Tensor:
+    if is_dual(self) or (needs_grad(self) and not is_leaf(self)):
+        warn_of_loss("copied by copy.copy()", "use x.clone()", "x.detach()")
     result = requires_grad_(recast(type(self), detached(self)), requires_grad(self))
     vars(result).update(attributes_of(self))
     return result

@@ -11,6 +11,7 @@ from .._graph.tensor import Tensor
 from .._graph.tensor import empty as unset
 from .basic import as_number, filled
 from .conversion import item
+from .leaving import check_argument
 from .options import finished, like_layout, new_layout, size_argument
 from .publish import function, method
 
@@ -18,6 +19,8 @@ from .publish import function, method
 def number_argument(value: Any, op: str, name: str) -> dtypes.Number:
     """Read an argument that is a number, or a 0-d tensor that stands for one."""
     is_scalar = isinstance(value, Tensor) and not value._layout.ndim
+    if is_scalar:
+        check_argument(value, op)
     number = item(value) if is_scalar else as_number(value)
     if number is None:
         raise TypeError(f"{op}(): argument '{name}' must be Number, not {type(value).__name__}")

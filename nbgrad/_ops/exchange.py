@@ -18,6 +18,7 @@ from .._core.interpreter import dies_in_a_cycle
 from .._core.layout import Shape, row_major, strided
 from .._graph.record import needs_grad
 from .._graph.tensor import Tensor, as_tensor_argument, tensor_at
+from .leaving import export_refusal
 from .publish import attribute, function, method
 
 _DEVICE_CODES = {CPU: 1, CUDA: 2}
@@ -170,7 +171,7 @@ def __dlpack__(
     copy: bool | None = None,
 ) -> Any:
     if needs_grad(self):
-        raise BufferError("Can't export tensors that require gradient, use tensor.detach()")
+        raise BufferError(export_refusal("Can't export tensors that require gradient."))
     home = __dlpack_device__(self)
     if dl_device is not None and tuple(dl_device) != home:
         raise BufferError("__dlpack__ does not move a tensor to another device: use .to() first")
@@ -192,7 +193,7 @@ def __cuda_array_interface__(self: Tensor) -> dict[str, Any]:
         raise AttributeError("only a CUDA tensor has __cuda_array_interface__: use .cuda() first")
     if needs_grad(self):
         raise RuntimeError(
-            "Can't get __cuda_array_interface__ on a tensor that requires grad. Use .detach()."
+            export_refusal("Can't get __cuda_array_interface__ on a tensor that requires grad.")
         )
     Export(self).guard.exports += 1  # the protocol never says when the consumer is done
     return {

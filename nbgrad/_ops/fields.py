@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import sys
 import weakref
 from collections.abc import Callable
 from typing import Any
 
 from .._check import audit
 from .._check.aliases import data_alias, owner_of
+from .._core.cautions import is_own, warn_once
 from .._core.layout import Layout
 from .._core.storage import Storage
-from .._graph.history import drop_history, edge_of, is_view, leaf_of, set_base_edge
+from .._graph.history import UNTRACKED, drop_history, edge_of, is_view, leaf_of, set_base_edge
 from .._graph.nodes import Node
 from .._graph.record import needs_grad
 from .._graph.tangents import leave_root, mirror_of
@@ -48,8 +50,9 @@ def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
         return self
     if edge is not None and not edge.is_leaf:
         raise RuntimeError(
-            "you can only change requires_grad flags of leaf variables. To use a computed tensor "
-            "without its history, call .detach() on it."
+            "you can only change requires_grad flags of leaf variables. To keep the history, leave "
+            "the flag alone, and put what should not be recorded under no_grad(). To use a "
+            "computed tensor without its history, call .detach() on it."
         )
     if not self._layout.dtype.differentiable:
         raise RuntimeError("only Tensors of floating point and complex dtype can require gradients")
@@ -75,6 +78,7 @@ def is_leaf(self: Tensor) -> bool:
 
 
 @attribute()
+@attribute(name="_grad_fn")
 def grad_fn(self: Tensor) -> Any:
     """The last step of the tensor's history, or None for a leaf."""
     edge = edge_of(self)
@@ -125,10 +129,27 @@ def _alike(a: Layout, b: Layout) -> bool:
 def grad(self: Tensor) -> Tensor | None:
     """The gradient that backward has accumulated, for a leaf or after `retain_grad()`."""
     leaf = self._leaf
-    return None if leaf is None else leaf.grad
+    found = None if leaf is None else leaf.grad
+    if found is None and (self._edge is not None or self._root is not None):
+        _warn_if_never_filled(self)
+    return found
 
 
-enter("method", "grad", property(grad, _set_grad, lambda self: _set_grad(self, None)))
+def _warn_if_never_filled(tensor: Tensor) -> None:
+    """Warn the reader of `.grad` if backward is not going to set it."""
+    if tensor._root is not None and tensor._view is UNTRACKED:
+        return
+    if not is_leaf(tensor) and not retains_grad(tensor) and not is_own(sys._getframe(2)):
+        warn_once(
+            "The .grad attribute of a Tensor that is not a leaf Tensor is being accessed, but "
+            "backward fills it only for leaves.\nFix: call .retain_grad() on this tensor before "
+            "backward, or read .grad of the leaf that it was computed from."
+        )
+
+
+# PyTorch programs also assign to the private name, to share gradients between processes.
+for _name in ("grad", "_grad"):
+    enter("method", _name, property(grad, _set_grad, lambda self: _set_grad(self, None)))
 
 
 def rebind(tensor: Tensor, storage: Storage, layout: Layout, pointer: int) -> None:
@@ -146,7 +167,8 @@ def rebind(tensor: Tensor, storage: Storage, layout: Layout, pointer: int) -> No
         raise RuntimeError("data set to a tensor that requires gradients must be floating point")
     if edge is not None and not edge.is_leaf and not alike:
         raise RuntimeError(
-            "the shape or dtype of a tensor with history cannot change: call .detach() first"
+            "the shape or dtype of a tensor with history cannot change. To keep the history, make "
+            "a new tensor with reshape() or to(); to drop it, call .detach() first."
         )
     tensor._storage, tensor._layout, tensor._pointer, tensor._root = storage, layout, pointer, None
     if leaf is not None and alike:
@@ -230,6 +252,40 @@ def register_post_accumulate_grad_hook(
     if not _tracked_edge(self, "register a hook").is_leaf:
         raise RuntimeError("post accumulate grad hooks cannot be registered on non-leaf tensors")
     return RemovableHandle(leaf_of(self).after_accumulate, hook)
+
+
+def _replace_hooks(
+    tensor: Tensor, old: dict[Any, Any] | None, new: Any, register: Callable[..., Any]
+) -> None:
+    functions = list((new or {}).values())
+    if old is not None:
+        old.clear()
+    for each in functions:
+        register(tensor, each)
+
+
+def _set_backward_hooks(self: Tensor, hooks: dict[Any, Any] | None) -> None:
+    _replace_hooks(self, _backward_hooks(self), hooks, register_hook)
+    if hooks is not None and (edge := edge_of(self)) is not None:
+        edge.watched()  # so that the caller can go on to add entries
+
+
+@attribute(_set_backward_hooks)
+def _backward_hooks(self: Tensor) -> dict[Any, Any] | None:
+    """The hooks of `register_hook`. PyTorch programs clear or replace them through this name."""
+    edge = edge_of(self)
+    return None if edge is None or edge.hooks is None else edge.hooks.functions
+
+
+def _set_accumulate_hooks(self: Tensor, hooks: dict[Any, Any] | None) -> None:
+    old = _post_accumulate_grad_hooks(self)
+    _replace_hooks(self, old, hooks, register_post_accumulate_grad_hook)
+
+
+@attribute(_set_accumulate_hooks)
+def _post_accumulate_grad_hooks(self: Tensor) -> dict[Any, Any] | None:
+    """The same for `register_post_accumulate_grad_hook`."""
+    return None if self._leaf is None else self._leaf.after_accumulate
 
 
 @method

@@ -14,7 +14,10 @@ from .._core.layout import strided
 from .._graph.record import needs_grad
 from .._graph.tangents import is_dual
 from .._graph.tensor import Tensor, tensor_at
+from .leaving import export_refusal
 from .publish import enter, function, method
+
+_AS_CONSTANT = "tensor.detach().numpy()"
 
 # Asks other libraries' arrays to leave `array * tensor` to the tensor, which keeps the gradient.
 enter("method", "__array_priority__", 1000)
@@ -27,6 +30,27 @@ def dtype_of(array: np.ndarray | np.generic) -> dtypes.dtype:
         names = ", ".join(each.name for each in dtypes.ALL)
         raise TypeError(f"can't convert np.ndarray of type {array.dtype}. Supported: {names}.")
     return found
+
+
+def is_foreign_array(value: Any) -> bool:
+    """Whether this is an array of a library other than NumPy, such as PyTorch or JAX."""
+    kind = type(value)
+    return (
+        hasattr(kind, "__dlpack__")
+        and hasattr(kind, "__array__")
+        and not isinstance(value, Tensor | np.ndarray)
+    )
+
+
+def foreign_values(array: Any) -> np.ndarray:
+    """Another library's array as NumPy's, on the same memory if possible."""
+    if getattr(array, "requires_grad", False):
+        raise RuntimeError(
+            "Can't convert another library's tensor that requires grad: its gradient would be "
+            "lost.\nFix: to keep it, call nbgrad from PyTorch through nbgrad.utils.as_torch_op. If "
+            "it is meant as a constant, use tensor.detach()."
+        )
+    return np.asarray(array)
 
 
 def obstacle_to_sharing(array: np.ndarray) -> str | None:
@@ -67,11 +91,11 @@ def _check_readable(tensor: Tensor) -> None:
         )
     if is_dual(tensor):
         raise RuntimeError(
-            "Can't call numpy() on Tensor that has a tangent. Use tensor.detach().numpy() instead."
+            export_refusal("Can't call numpy() on Tensor that has a tangent.", _AS_CONSTANT)
         )
     if needs_grad(tensor):
         raise RuntimeError(
-            "Can't call numpy() on Tensor that requires grad. Use tensor.detach().numpy() instead."
+            export_refusal("Can't call numpy() on Tensor that requires grad.", _AS_CONSTANT)
         )
 
 

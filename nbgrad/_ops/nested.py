@@ -12,9 +12,11 @@ import numpy as np
 
 from .._core import dtypes
 from .._core.layout import MAX_BYTES, MAX_DIMS, Shape
+from .._graph.record import needs_grad
 from .._graph.tensor import Tensor
-from .conversion import only_element, warn_if_differentiated
-from .interop import dtype_of
+from .conversion import only_element
+from .interop import dtype_of, foreign_values, is_foreign_array
+from .leaving import warn_of_loss
 
 _NUMBERS = {bool, int, float, complex}
 
@@ -25,8 +27,8 @@ def _is_sequence(value: Any) -> bool:
         return True
     if kind in _NUMBERS or isinstance(value, Tensor | str | bytes | Mapping | np.generic):
         return False
-    if isinstance(value, np.ndarray):
-        return value.ndim > 0
+    if isinstance(value, np.ndarray) or is_foreign_array(value):
+        return bool(value.ndim)
     return hasattr(kind, "__len__") and hasattr(kind, "__getitem__")
 
 
@@ -34,7 +36,7 @@ def _leading_shape(data: Any) -> Shape:
     """The shape that the first entry at each depth implies."""
     shape: list[int] = []
     while _is_sequence(data):
-        if isinstance(data, np.ndarray):
+        if isinstance(data, np.ndarray) or is_foreign_array(data):
             return (*shape, *data.shape)
         if len(shape) == MAX_DIMS:
             raise ValueError(f"too many dimensions '{type(data).__name__}'")
@@ -53,6 +55,8 @@ def _flatten(data: Any, shape: Shape) -> list[Any] | np.ndarray:
     """The entries at the depth of `shape`, in order; as one array if they come from arrays."""
     level = [data]
     for dim, length in enumerate(shape):
+        if level and is_foreign_array(level[0]):
+            level = [foreign_values(x) if is_foreign_array(x) else x for x in level]
         if level and all(_is_block(each, shape[dim:]) for each in level):
             common = functools.reduce(dtypes.promote_types, set(map(dtype_of, level)))
             return np.array(level, common.numpy)
@@ -70,12 +74,17 @@ def _flatten(data: Any, shape: Shape) -> list[Any] | np.ndarray:
 def _typed(value: Any, to: dtypes.dtype | None) -> tuple[dtypes.Number, dtypes.dtype]:
     """One entry as a Python number, and the dtype that it asks for."""
     if isinstance(value, Tensor):
-        warn_if_differentiated(value)
+        if needs_grad(value) and (to is None or to.differentiable):
+            warn_of_loss(
+                "copied from a list into a new tensor", "join them with nbgrad.stack([a, b])"
+            )
         return only_element(value), value._layout.dtype
     if _is_sequence(value):
         raise TypeError(f"must be real number, not {type(value).__name__}")
     if isinstance(value, str | bytes):
         raise TypeError(f"new(): invalid data type '{type(value).__name__}'")
+    if is_foreign_array(value):
+        value = foreign_values(value)
     if isinstance(value, np.generic | np.ndarray):
         if to is None:
             return value.item(), dtype_of(value)

@@ -1,7 +1,8 @@
 """NumPy's functions, called on tensors.
 
 Without a gradient NumPy computes, as it does on PyTorch's tensors. With one, a function that is
-listed here runs as nbgrad's op. Any other asks for an array, which such a tensor refuses.
+listed here or in `numpy_functions` runs as nbgrad's op. Any other asks for an array, which such a
+tensor refuses.
 """
 
 from __future__ import annotations
@@ -18,10 +19,12 @@ from typing import Any
 import numpy as np
 
 from .._core import dtypes
+from .._graph import trees
 from .._graph.record import needs_grad
 from .._graph.tensor import Tensor, detached
-from .basic import from_host
 from .interop import __array_wrap__
+from .leaving import export_refusal
+from .numpy_functions import ALWAYS, TRACKED, operands, promoted
 from .publish import NAMESPACES, method
 
 _OPS = NAMESPACES["function"]
@@ -53,7 +56,14 @@ _BLIND = {
     getattr(np, name)
     for name in """less less_equal greater greater_equal equal not_equal isnan isinf isfinite
     signbit logical_and logical_or logical_xor logical_not allclose isclose array_equal array_equiv
-    argsort count_nonzero iscomplexobj isrealobj zeros_like ones_like empty_like""".split()
+    argsort count_nonzero iscomplexobj isrealobj zeros_like ones_like empty_like nonzero
+    flatnonzero argwhere argmax argmin any all isreal result_type can_cast common_type""".split()
+}
+# NumPy's code for these would take a tensor's method or attribute for that of an array.
+_ON_ARRAYS = {
+    getattr(np, name)
+    for name in """nonzero flatnonzero argwhere extract setxor1d union1d block astype result_type
+    can_cast common_type""".split()
 }
 
 
@@ -66,20 +76,6 @@ def _is_tracked(values: Iterable[Any]) -> bool:
 
 def _untracked(value: Any) -> Any:
     return detached(value) if isinstance(value, Tensor) else value
-
-
-def _operands(values: Iterable[Any], numbers: bool = False) -> list[Any]:
-    """Tensors for array-like values, beside the tensors among them. `numbers` stay if asked."""
-    values = list(values)
-    place = next((x._layout.device for x in values if isinstance(x, Tensor)), None)
-    kept = (Tensor, int, float, complex, np.generic, type(None)) if numbers else Tensor
-    return [x if isinstance(x, kept) else from_host(x).to(place) for x in values]
-
-
-def _promoted(values: Iterable[Any]) -> list[Tensor]:
-    tensors = _operands(values)
-    common = functools.reduce(dtypes.promote_types, (each._layout.dtype for each in tensors))
-    return [each.to(common) for each in tensors]
 
 
 def _op_for(ufunc: np.ufunc) -> Any:
@@ -113,14 +109,15 @@ def __array_ufunc__(
         op = _op_for(ufunc) if plain and not options else None
         if op is None:
             call = ufunc.__name__ + f".{method}" * (not plain)
-            raise RuntimeError(
-                f"NumPy's {call}({', '.join(f'{name}=' for name in options)}) would drop the "
-                "gradient of a tensor that requires grad. Use nbgrad's op, or tensor.detach()."
-            )
-        return op(*(_promoted(inputs) if ufunc is np.matmul else _operands(inputs, numbers=True)))
-    arrays = [np.asarray(x) if isinstance(x, Tensor) else x for x in inputs]
-    options = {name: np.asarray(x) if isinstance(x, Tensor) else x for name, x in options.items()}
-    result = getattr(ufunc, method)(*arrays, **options)
+            call += f"({', '.join(f'{name}=' for name in options)})"
+            problem = f"NumPy's {call} would drop the gradient of a tensor that requires grad."
+            raise RuntimeError(export_refusal(problem))
+        given = promoted(inputs) if ufunc is np.matmul else operands(inputs, numbers=True)
+        if ufunc in (np.sign, np.heaviside):  # nbgrad's, like PyTorch's, give 0 for NaN
+            return _OPS["where"](operands(given)[0].isnan(), math.nan, op(*given))
+        return op(*given)
+    options = {name: _as_array(x) for name, x in options.items()}
+    result = getattr(ufunc, method)(*map(_as_array, inputs), **options)
     if written or not any(isinstance(x, Tensor) for x in inputs):
         return result
     if isinstance(result, tuple):
@@ -140,91 +137,34 @@ class _OnlyOnTheClass:
 Tensor.__array_ufunc__ = _OnlyOnTheClass()  # type: ignore[assignment, method-assign]
 
 
-def _dims(axis: Any) -> Any:
-    return () if axis is None else axis
-
-
-def _inexact(a: Tensor) -> Tensor:
-    return a if a._layout.dtype.differentiable else a.double()
-
-
-def _scan(name: str) -> Callable[..., Tensor]:
-    return lambda a, axis=None: _OPS[name](a.reshape(-1) if axis is None else a, axis or 0)
-
-
-def _spread(name: str) -> Callable[..., Tensor]:
-    return lambda a, axis=None, *, ddof=0, keepdims=False: _OPS[name](
-        _inexact(a), axis, correction=ddof, keepdim=keepdims
-    )
-
-
-def _extreme(name: str) -> Callable[..., Tensor]:
-    return lambda a, axis=None, *, keepdims=False: _OPS[name](a, _dims(axis), keepdims)
-
-
-def _concatenate(arrays: Any, axis: int | None = 0) -> Any:
-    tensors = _operands(arrays)
-    return _OPS["cat"]([x.reshape(-1) for x in tensors] if axis is None else tensors, axis or 0)
-
-
-def _dot(a: Any, b: Any) -> Any:
-    a, b = _promoted((a, b))
-    return _OPS["tensordot"](a, b, ([-1], [max(b.ndim - 2, 0)])) if a.ndim and b.ndim else a * b
-
-
-def _where(condition: Any, x: Any, y: Any) -> Any:
-    mask, x, y = _operands((condition, x, y), numbers=True)
-    return _OPS["where"](_operands((mask, x, y))[0].bool(), x, y)
-
-
-def _expand_dims(a: Tensor, axis: Any) -> Tensor:
-    return a.reshape(np.expand_dims(np.broadcast_to(0, a.shape), axis).shape)
-
-
-# NumPy would call a method or an attribute of the same name, which means something else.
-_ALWAYS: dict[Any, Callable[..., Any]] = {
-    **dict.fromkeys((np.max, np.amax), _extreme("amax")),
-    **dict.fromkeys((np.min, np.amin), _extreme("amin")),
-    np.std: _spread("std"),
-    np.var: _spread("var"),
-    np.mean: lambda a, axis=None, *, keepdims=False: _inexact(a).mean(axis, keepdims),
-    np.size: lambda a, axis=None: math.prod(a.shape) if axis is None else a.shape[axis],
-    np.flip: lambda m, axis=None: m.flip(tuple(range(m.ndim)) if axis is None else axis),
-    np.moveaxis: lambda a, source, destination: a.movedim(source, destination),
-}
-_TRACKED: dict[Any, Callable[..., Any]] = _ALWAYS | {
-    np.angle: lambda z: z.angle(),
-    np.broadcast_to: lambda array, shape: array.expand(shape),
-    np.clip: lambda a, a_min, a_max: _OPS["clamp"](*_operands((a, a_min, a_max), numbers=True)),
-    np.concatenate: _concatenate,
-    np.copy: lambda a: a.clone(),
-    np.cumprod: _scan("cumprod"),
-    np.cumsum: _scan("cumsum"),
-    np.diag: lambda v, k=0: v.diag(k),
-    np.diff: lambda a, n=1, axis=-1: a.diff(n, axis),
-    np.dot: _dot,
-    np.einsum: lambda equation, *operands: _OPS["einsum"](equation, *_promoted(operands)),
-    np.expand_dims: _expand_dims,
-    np.linalg.norm: lambda x, *, axis=None, keepdims=False: x.norm(2, axis, keepdims),
-    np.outer: lambda a, b: _OPS["outer"](*(x.reshape(-1) for x in _promoted((a, b)))),
-    np.ravel: lambda a: a.reshape(-1),
-    np.reshape: lambda a, shape: a.reshape(shape),
-    np.roll: lambda a, shift, axis=None: a.roll(shift, _dims(axis)),
-    np.sinc: lambda x: x.sinc(),
-    np.stack: lambda arrays, axis=0: _OPS["stack"](_operands(arrays), axis),
-    np.tensordot: lambda a, b, axes=2: _OPS["tensordot"](*_promoted((a, b)), axes),
-    np.trace: lambda a: a.diagonal().sum(-1),
-    np.transpose: lambda a, axes=None: a.permute(*(range(a.ndim)[::-1] if axes is None else axes)),
-    np.where: _where,
-}
-
-
-def _takes(handler: Callable[..., Any], args: tuple[Any, ...], options: dict[str, Any]) -> bool:
+@functools.cache
+def _signature(function: Callable[..., Any]) -> inspect.Signature | None:
     try:
-        inspect.signature(handler).bind(*args, **options)
-    except TypeError:
-        return False
-    return True
+        return inspect.signature(function)
+    except ValueError:  # some of NumPy's functions that are written in C
+        return None
+
+
+def _by_handler(handler: Any, func: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """The handler's result, or NotImplemented if it does not take all these arguments."""
+    try:
+        if (theirs := _signature(func)) is not None:
+            # An argument that only repeats its default, such as `out=None`, is left out.
+            call = theirs.bind(*args, **options)
+            for name, value in list(call.arguments.items()):
+                if value is theirs.parameters[name].default:
+                    del call.arguments[name]
+                elif name == "dtype" and not isinstance(value, dtypes.dtype):
+                    call.arguments[name] = dtypes.FROM_NUMPY[np.dtype(value)]
+            args, options = call.args, call.kwargs
+        _signature(handler).bind(*args, **options)  # type: ignore[union-attr]
+    except (TypeError, KeyError):
+        return NotImplemented
+    return handler(*args, **options)
+
+
+def _as_array(value: Any) -> Any:
+    return np.asarray(value) if isinstance(value, Tensor) else value
 
 
 @method
@@ -233,9 +173,18 @@ def __array_function__(
 ) -> Any:
     if func in _BLIND:
         args, kwargs = tuple(map(_untracked, args)), {k: _untracked(x) for k, x in kwargs.items()}
-    handler = (_TRACKED if _is_tracked((*args, *kwargs.values())) else _ALWAYS).get(func)
-    if handler is not None and _takes(handler, args, kwargs):
-        return handler(*args, **kwargs)
+    handler = (TRACKED if _is_tracked((*args, *kwargs.values())) else ALWAYS).get(func)
+    if func in ALWAYS and args and not isinstance(args[0], Tensor):  # but `where` or `out` is one
+        handler = None
+    if handler and (result := _by_handler(handler, func, args, kwargs)) is not NotImplemented:
+        return result
     # What NumPy does for an object that does not have this method.
     own = getattr(func, "_implementation", None)
-    return NotImplemented if own is None else own(*args, **kwargs)
+    if own is None:
+        return NotImplemented
+    if func not in ALWAYS and func not in _ON_ARRAYS:
+        return own(*args, **kwargs)
+    args, kwargs = trees.mapped(_as_array, (args, kwargs))
+    result = own(*args, **kwargs)
+    is_new = isinstance(result, np.ndarray | np.generic) and kwargs.get("out") is not result
+    return __array_wrap__(self, np.asarray(result)) if is_new and func in ALWAYS else result

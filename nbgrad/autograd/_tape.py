@@ -20,7 +20,7 @@ from .._graph.history import edge_of, set_base_edge
 from .._graph.nodes import Leaf, Node
 from .._graph.tangents import is_dual, mirror_of, tangent_of
 from .._graph.tensor import Tensor, detached, tensor_at
-from .._graph.walk import made_since
+from .._graph.walk import made_since, newest_first
 from .._ops.basic import clone, computed, expand_to, filled
 from .._ops.joining import stack
 from .._ops.views import reshaped
@@ -129,6 +129,10 @@ class Tape:
             if reaches(node.edges) or (isinstance(node, Leaf) and node.tensor() is not None):
                 reaching.add(node)
         return list(map(reaches, groups))
+
+    def reads_outside(self, y: Tensor) -> bool:
+        """Whether `y` depends on a tensor that required grad before the call began."""
+        return any(node.order > self.start for node in newest_first([edge_of(y)]))
 
     def released(self, tree: Any) -> Any:
         """Values for the caller: each without history, unless something outside needs it."""

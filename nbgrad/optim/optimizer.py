@@ -58,8 +58,8 @@ class Optimizer:
                 )
             if not (param.is_leaf or param.retains_grad):
                 raise ValueError(
-                    "can't optimize a non-leaf Tensor: make it a leaf with "
-                    ".detach().requires_grad_()"
+                    "can't optimize a non-leaf Tensor: pass the leaves that it is computed from, "
+                    "or make it a leaf of its own with .detach().requires_grad_()"
                 )
         if not set(params).isdisjoint(self._params()):
             raise ValueError("some parameters appear in more than one parameter group")

@@ -15,10 +15,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._backend.launch import read
+from .._core.state import local
 from .._graph import trees
+from .._graph.tangents import is_dual
 from .._graph.tensor import Tensor
 from .._ops.basic import from_host
 from .._ops.joining import stack
+from .._ops.leaving import warn_of_loss
 from ..autograd._tape import Tape, block, or_zeros, unit_like
 from ..autograd.grad_mode import no_grad
 
@@ -62,6 +65,13 @@ class _Run:
             self.tape = Tape(call, [from_host(x)])
         self.x, self.y = self.tape.inputs[0], self.tape.result
         self.gradient: Tensor | None = None  # with history
+        if is_dual(self.y) or (local.state.grad_enabled and self.tape.reads_outside(self.y)):
+            warn_of_loss(
+                "read by a function whose results go to SciPy as NumPy arrays",
+                "solve with nbgrad.solvers.root or fixed_point, or write the steps in tensor ops "
+                "or an nbgrad.kernel; to fit it with SciPy, make it part of the point",
+                "x.detach(), or call the solver under no_grad()",
+            )
 
     def jacobian(self, y: Tensor) -> NDArray[Any]:
         """As a matrix. For complex values, the function must be holomorphic."""

@@ -74,6 +74,10 @@ class FunctionCtx:
         """Choose whether an unused output's gradient arrives as zeros (the default) or None."""
         self._materialize = bool(value)
 
+    materialize_grads = property(
+        lambda self: self._materialize, set_materialize_grads, doc="See `set_materialize_grads`."
+    )
+
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
         """What `save_for_backward` kept. Raises if any of it has been overwritten or freed."""

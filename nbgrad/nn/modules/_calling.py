@@ -2,17 +2,27 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Number
+from types import NoneType
 from typing import Any
 
+import numpy as np
+
+from ..._core.cautions import warn_once
+from ..._core.state import local
+from ..._graph import trees
 from ..._graph.record import needs_grad
 from ..._graph.tensor import Tensor
 from ..._ops.fields import RemovableHandle
 from ...autograd.function import Function
 
 CALL_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
+# Values that cannot hide a tensor from a backward hook.
+_TRANSPARENT = (Tensor, NoneType, Number, str, bytes, np.ndarray, np.generic)
 
 
 @dataclass(frozen=True)
@@ -124,6 +134,9 @@ class _Watched:
 
     def forward(self, args: tuple[Any, ...], kwargs: Any) -> Any:
         """Call the module on tapped copies of its arguments, and repeat its writes to them."""
+        nested = trees.leaves([each for each in args if not isinstance(each, Tensor)])
+        if self.module._hooks("_backward_hooks") and any(map(needs_grad, nested)):
+            self._warn("was given a tuple, list or dict", "pass them")
         copies = _tapped(args, self.at_inputs)
         output = self.module.forward(*copies, **kwargs)
         for each, copy in zip(args, copies, strict=True):
@@ -132,10 +145,31 @@ class _Watched:
         return output
 
     def watch(self, output: Any) -> Any:
-        """The output, tapped."""
+        """The output, with each tensor in it tapped."""
+        values = tuple(trees.leaves(output))
+        if local.state.grad_enabled and not all(isinstance(x, _TRANSPARENT) for x in values):
+            self._warn("returns an object that is not a tensor, tuple, list or dict", "return them")
+        if not any(map(needs_grad, values)):
+            return output
+        # As in PyTorch, hooks get one entry for each item of a tuple, and None for a container.
+        shown: list[int | None] = list(range(len(values)))
         if isinstance(output, tuple):
-            return getattr(type(output), "_make", tuple)(_tapped(output, self.at_outputs))
-        return _tapped((output,), self.at_outputs)[0]
+            starts = itertools.accumulate((len(trees.leaves(x)) for x in output), initial=0)
+            pairs = zip(starts, output, strict=False)
+            shown = [k if isinstance(x, Tensor) else None for k, x in pairs]
+
+        def change(grads: tuple[Any, ...]) -> list[Any]:
+            changed = self.at_outputs(tuple(None if k is None else grads[k] for k in shown))
+            replaced = dict(zip(shown, changed, strict=True))
+            return [replaced.get(k, grad) for k, grad in enumerate(grads)]
+
+        return trees.rebuilt(output, _tapped(values, change))
+
+    def _warn(self, event: str, fix: str) -> None:
+        warn_once(
+            f"{type(self.module).__name__} {event}, so its backward hooks do not see the gradients "
+            f"of the tensors in that.\nFix: {fix} one by one, or call register_hook on each."
+        )
 
 
 class Hooked:
@@ -165,7 +199,8 @@ class Hooked:
 
     def _hooks(self, table: str) -> list[Hook]:
         shared = [hook for hook in _everywhere.values() if hook.table == table]
-        return [*shared, *vars(self)[table].values()]
+        # PyTorch programs also put plain functions straight into the tables.
+        return shared + [x if isinstance(x, Hook) else Hook(x) for x in vars(self)[table].values()]
 
     def _call_with_hooks(self, args: Any, kwargs: Any) -> Any:
         output, waiting = None, None
@@ -232,6 +267,7 @@ class Hooked:
         """Call `hook(module, grad_input, grad_output)` in backward. It may return a `grad_input`.
 
         The tuples hold a gradient or None for each positional argument, and for each output.
+        An output that is a list or a dict counts as the tensors in it, in order.
         """
         return add_hook(self._backward_hooks, Hook(hook), prepend)
 
