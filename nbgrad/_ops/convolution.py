@@ -13,13 +13,14 @@ from typing import Any
 from .._backend.loops import check_devices
 from .._core.layout import Layout, Shape, contiguous
 from .._core.locks import cached_property
-from .._core.state import local, plans, remember
+from .._core.state import local, plans
 from .._graph.nodes import Edges, Label
 from .._graph.record import needs_grad, record, record_jointly
 from .._graph.tensor import Tensor, as_tensor_argument
 from .axes import require_kind
 from .correlation import Outputs, Weights
 from .jobs import has_loops, packed
+from .plan_tables import Trial
 from .publish import publish
 from .views import reshaped
 from .windows import (
@@ -34,6 +35,8 @@ from .windows import (
     windows_of,
 )
 from .winograd import Winograd, pays
+
+_TRIAL = Trial(patience=128)  # more than the distinct convolutions of a large network
 
 
 class Convolution:
@@ -210,7 +213,7 @@ def _convolve(op: str, x: Tensor, w: Tensor, bias: Tensor | None, *settings: Any
             as_tensor_argument(each, op, name)
         raise
     key: Any = (op, *layouts, *map(frozen, settings))
-    function = plans.get(key) or remember(plans, key, _plan(*key))
+    function = plans.get(key) or _TRIAL.plan(key, _plan, *key)
     if x._layout.ndim == w._layout.ndim:
         return function(x, w, bias)  # type: ignore[no-any-return]
     return function(x.unsqueeze(0), w, bias).squeeze(0)  # type: ignore[no-any-return]

@@ -4,90 +4,45 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
+from .._backend.cpu.layers.matrices import CUBIC, LANCZOS, TRIANGLE
 from .._core import dtypes
 from .._core.layout import Layout, Shape
-from .._core.state import plans, remember
+from .._core.state import plans
 from .._graph.nodes import Label
 from .._graph.tensor import Tensor, as_tensor_argument
 from .basic import cast_to, copy_as
 from .jobs import row_major_of
 from .publish import publish
-from .resampling import Matrix, Resampling, adaptive_ranges, banded, means
+from .resampling import TRIAL, Matrix, Resampling, adaptive_means
 from .views import reshaped
 from .windows import Sizes, frozen, per_dim, require_planes
 
 # The number of dimensions that each mode needs. The others take one to three, and have no corners.
 _SMOOTH = {"linear": 1, "bilinear": 2, "bicubic": 2, "lanczos": 2, "trilinear": 3}
 _BLOCKY = ("nearest", "nearest-exact", "area")
-
-
-def cubic_near(x: Any, a: float = -0.75) -> Any:
-    """The weight of cubic convolution, for arrays or tensors of distances up to 1."""
-    return ((a + 2) * x - (a + 3)) * x * x + 1
-
-
-def cubic_far(x: Any, a: float = -0.75) -> Any:
-    """The same for distances from 1 to 2."""
-    return (((x - 5) * x + 8) * x - 4) * a
-
-
-# For antialiasing: each filter's reach, and its value at the distances within that.
-_FILTERS: dict[str, tuple[int, Callable[[Any], Any]]] = {
-    "bilinear": (1, lambda x: 1 - x),
-    "bicubic": (2, lambda x: np.where(x < 1, cubic_near(x, -0.5), cubic_far(x, -0.5))),
-    "lanczos": (3, lambda x: np.sinc(x) * np.sinc(x / 3)),
-}
-
-
-def _filtered(mode: str, size: int, count: int, step: float) -> Matrix:
-    """Weighted means, by a filter that is widened to the spacing of the outputs."""
-    (reach, weigh), width = _FILTERS[mode], max(step, 1)
-    centres = step * (np.arange(count)[:, None] + 0.5)
-    starts = np.maximum(np.trunc(centres - reach * width + 0.5), 0)
-    columns = starts + np.arange(min(2 * math.ceil(reach * width) + 1, size))
-    distances = np.abs(columns - centres + 0.5) / width
-    present = (columns < size) & (distances < reach)
-    weights = np.where(present, weigh(distances), 0)
-    totals = weights.sum(1, keepdims=True)
-    return banded(size, columns, weights / np.where(totals == 0, 1, totals), present)
+_FILTERS = {"bilinear": TRIANGLE, "bicubic": CUBIC, "lanczos": LANCZOS}  # for antialiasing
 
 
 def _matrix(mode: str, size: int, count: int, scale: Any, corners: bool, antialias: bool) -> Matrix:
-    places = np.arange(count)[:, None]
     if mode == "area":
-        starts, ends = adaptive_ranges(size, count)
-        return means(size, starts, ends, ends - starts)
-    step = (
-        (size - 1) / max(count - 1, 1) * (count > 1)
-        if corners
-        else 1 / scale
-        if scale
-        else size / count
-    )
-    if mode in _BLOCKY:  # PyTorch rounds in float32, which decides the ties
-        sources = (places + 0.5 * (mode != "nearest")).astype(np.float32) * np.float32(step)
-        return banded(size, np.minimum(np.floor(sources), size - 1), 1.0)
+        return adaptive_means(size, count)
+    if corners:
+        step = (size - 1) / max(count - 1, 1) * (count > 1)
+    else:
+        step = 1 / scale if scale else size / count
+    if mode in _BLOCKY:
+        return Matrix("nearest", size, count, count, (step, 0.5 * (mode != "nearest")))
     if size == count and (antialias or mode != "bicubic"):
-        return banded(size, places, 1.0)
+        return adaptive_means(size, count)  # the identity
     if antialias:
-        return _filtered(mode, size, count, step)
-    sources = places * step if corners else (places + 0.5) * step - 0.5
-    if mode != "bicubic":
-        sources = np.clip(sources, 0, size - 1)
-    low = np.floor(sources)
-    t = sources - low
-    weights = [1 - t, t]
-    if mode == "bicubic":
-        low, weights = (
-            low - 1,
-            [cubic_far(t + 1), cubic_near(t), cubic_near(1 - t), cubic_far(2 - t)],
-        )
-    return banded(size, np.clip(low + np.arange(len(weights)), 0, size - 1), np.hstack(weights))
+        reach = _FILTERS[mode]
+        most = min(2 * math.ceil(reach * max(step, 1)) + 1, size)
+        return Matrix("filtered", size, count, count * most, (step, reach, most))
+    loop, taps = ("cubic", 4) if mode == "bicubic" else ("linear", 2)
+    return Matrix(loop, size, count, count * taps, (step, 0.0 if corners else 0.5))
 
 
 def _plan(
@@ -142,7 +97,7 @@ def interpolate(
     if scale is not None:
         scale = tuple(map(float, scale)) if isinstance(scale, Sequence) else float(scale)
     key = (x._layout, mode, frozen(size), scale, align_corners, recompute_scale_factor, antialias)
-    result: Tensor = (plans.get((_plan, key)) or remember(plans, (_plan, key), _plan(*key)))(x)
+    result: Tensor = (plans.get((_plan, key)) or TRIAL.plan((_plan, key), _plan, *key))(x)
     return cast_to(result.round().clamp(0, 255), dtypes.uint8) if is_bytes else result
 
 

@@ -5,20 +5,13 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 
-import numpy as np
-
 from .._backend.cpu.layers import loop
 from .._backend.launch import prepare_jobs
 from .._backend.loops import Launch
-from .._backend.tracing import lasting, unseen
 from .._core.devices import CPU
 from .._core.layout import Layout, contiguous
-from .._core.state import forget_plans
 from .._graph.tensor import Tensor
-from .basic import copy_as, from_host
-
-MAX_TABLE_BYTES = 2**29
-_table_bytes = 0
+from .basic import copy_as
 
 
 def has_loops(layout: Layout) -> bool:
@@ -37,18 +30,6 @@ def prepare(
     """A launch that takes addresses, and numbers like these. `work` counts all additions."""
     kinds = [float if isinstance(each, float) else int for each in numbers]
     return functools.partial(prepare_jobs(loop(name), jobs, reads, writes, kinds, work / jobs), 0)
-
-
-def table(values: np.ndarray) -> Tensor:
-    """A constant for a plan to hold. Plans are dropped once these grow large, to bound memory."""
-    global _table_bytes
-    _table_bytes += values.nbytes
-    if _table_bytes > MAX_TABLE_BYTES:
-        forget_plans()
-        _table_bytes = 0
-    held: Tensor = unseen(from_host, values)
-    lasting(held._storage, CPU)
-    return held
 
 
 def shares(count: int, share: int) -> int:

@@ -13,21 +13,23 @@ from .._backend.loops import Launch
 from .._core import dtypes
 from .._core.layout import Layout, Shape, contiguous, row_major
 from .._core.locks import cached_property
-from .._core.state import local, plans, remember
+from .._core.state import local, plans
 from .._graph.nodes import Label
 from .._graph.record import record
 from .._graph.tensor import Tensor, as_tensor_argument, empty
 from .axes import require_kind
-from .basic import filled, from_host
+from .basic import filled
 from .convolution import Convolution
-from .jobs import has_loops, packed, prepare, row_major_of, shares, table
+from .jobs import has_loops, packed, prepare, row_major_of, shares
+from .plan_tables import table
 from .publish import publish
-from .resampling import Resampling, adaptive_ranges, means
+from .resampling import TRIAL, Resampling, adaptive_means, window_means
 from .views import reshaped
 from .windows import Sizes, Slide, frozen, is_batch, per_dim, require_planes, slides
 
 OutputSize = int | Sequence[int | None]
 Ranges = tuple[np.ndarray, np.ndarray, int]  # along a dimension: starts, ends, and the step within
+_FEW_PLANES = 4  # with fewer, a loop that puts one plane in each lane leaves most lanes idle
 _MOST_ENTRIES = 2**20  # of a matrix of means whose rows overlap much
 
 
@@ -42,30 +44,44 @@ def _elements(offsets: np.ndarray, windows: tuple[np.ndarray, int]) -> np.ndarra
 class MaxPool:
     """Finds the maxima of windows over the last dimensions."""
 
-    def __init__(self, label: Label, source: Layout, ranges: Sequence[Ranges]) -> None:
+    def __init__(self, label: Label, source: Layout, counts: Sequence[int]) -> None:
         require_kind(label.op, source.dtype, "if")
         self.label, self.source = label, row_major_of(source)
-        self.lead, sizes = source.shape[: -len(ranges)], source.shape[-len(ranges) :]
-        counts = [len(starts) for starts, _, _ in ranges]
-        self.size, self.count = math.prod(sizes), math.prod(counts)
+        self.lead, self.sizes = source.shape[: -len(counts)], source.shape[-len(counts) :]
+        self.size, self.count = math.prod(self.sizes), math.prod(counts)
         self.layout = contiguous((*self.lead, *counts), source.dtype, source.device)
         self.indices, self.has_loops = self.layout.compact(dtypes.int64), has_loops(self.layout)
+        self.planes, share = math.prod(self.lead), 16 * shares(64, max(self.count, 1))
+        self.jobs, self.shared = shares(self.planes, share), (self.planes, share, self.size)
+        self.numbers: tuple[int, ...] = ()
+        self.tables: tuple[int, ...] = ()  # the address of `windows`, if the loop reads that
+
+    def sliding(self, s: Slide) -> MaxPool:
+        """Plan for undilated windows along one dimension, which need no table."""
+        self.numbers = (s.size, s.count, s.kernel, s.stride, s.before)
+        reads, writes = [self.source], [self.layout, self.indices]
+        work = 4 * self.layout.numel * min(s.kernel, s.size)
+        self.launch = prepare("pooling.largest_1d", self.planes, reads, writes, self.numbers, work)
+        return self
+
+    def over(self, ranges: Sequence[Ranges]) -> MaxPool:
+        """Plan for any windows."""
         along = [(np.array([[0, 1]], np.int64), 0)] * (3 - len(ranges)) + [
             (np.stack([starts * stride, (ends - starts - 1) // step + 1], 1), step * stride)
-            for (starts, ends, step), stride in zip(ranges, row_major(sizes), strict=True)
+            for (starts, ends, step), stride in zip(ranges, row_major(self.sizes), strict=True)
         ]
         if not self.has_loops:
             elements = functools.reduce(_elements, along, np.zeros((1, 1), np.int64))
-            self.windows = from_host(elements, place=source.device)
-            return
+            self.windows = table(elements, self.source.device)
+            return self
         tables, steps = zip(*along, strict=True)
         self.windows = table(np.concatenate(tables))
-        planes, share = math.prod(self.lead), 16 * shares(64, self.count)
-        self.jobs, self.shared = shares(planes, share), (planes, share, self.size)
+        self.tables = (self.windows._pointer,)
         self.numbers = (*self.shared, *map(len, tables), *steps)
         reads, writes = [self.source, self.windows._layout], [self.layout, self.indices]
-        work = 4 * planes * math.prod(int(each[:, 1].sum()) for each in tables)
+        work = 4 * self.planes * math.prod(int(each[:, 1].sum()) for each in tables)
         self.launch = prepare("pooling.largest", self.jobs, reads, writes, self.numbers, work)
+        return self
 
     def __call__(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The maxima, and where each lies in its flattened plane."""
@@ -75,9 +91,7 @@ class MaxPool:
             indices = self.windows.expand(*which.shape, -1).gather(-1, which[..., None])
             return reshaped(values, self.layout.shape), reshaped(indices, self.layout.shape)
         x, out, indices = packed(x), empty(self.layout), empty(self.indices)
-        self.launch(
-            x._pointer, self.windows._pointer, out._pointer, indices._pointer, *self.numbers
-        )
+        self.launch(x._pointer, *self.tables, out._pointer, indices._pointer, *self.numbers)
         return record(self.label, out, (x, self._scattered, indices)), indices
 
     @cached_property
@@ -114,60 +128,69 @@ def _slides(op: str, x: Layout, kernel: Any, stride: Any, *settings: Any) -> lis
 
 
 def _max(op: str, x: Layout, *settings: Any) -> MaxPool:
-    windows = []
-    for s in _slides(op, x, *settings):
+    along, windows = _slides(op, x, *settings), []
+    pool = MaxPool(Label(op, f"MaxPool{op[-2]}DWithIndicesBackward0"), x, [s.count for s in along])
+    if pool.has_loops and pool.planes < _FEW_PLANES and [s.dilation for s in along] == [1]:
+        return pool.sliding(along[0])
+    for s in along:
         starts = np.arange(s.count) * s.stride - s.before
         ends = np.minimum(starts + s.span, s.size)
         starts = np.where(starts < 0, starts % s.dilation, starts)
         if (starts >= ends).any():
             raise RuntimeError(f"{op}(): with this dilation, a window holds only padding")
         windows.append((starts, ends, s.dilation))
-    return MaxPool(Label(op, f"MaxPool{op[-2]}DWithIndicesBackward0"), x, windows)
+    return pool.over(windows)
+
+
+def _lengths(s: Slide, counts_padding: bool) -> np.ndarray:
+    """How many elements each window averages over."""
+    low, margin = np.arange(s.count) * s.stride - s.before, s.before * counts_padding
+    lengths: np.ndarray = np.minimum(low + s.kernel, s.size + margin) - np.maximum(low, -margin)
+    return lengths
 
 
 def _average(op: str, x: Layout, counts_padding: bool, divisor: int | None, *settings: Any) -> Any:
     if divisor == 0:
         raise RuntimeError(f"{op}(): divisor must be not zero")
-    along, ranges = _slides(op, x, *settings), []
-    for k, s in enumerate(along):
-        low = np.arange(s.count) * s.stride - s.before
-        high = np.minimum(low + s.kernel, s.size + s.before)
-        starts, ends = np.maximum(low, 0), np.minimum(high, s.size)
-        counts = high - low if counts_padding else ends - starts
-        ranges.append((s.size, starts, ends, counts if divisor is None else 1 if k else divisor))
-    if all(s.count * min(s.kernel, s.size) <= _MOST_ENTRIES + 4 * s.size for s in along):
-        return Resampling(Label(op, f"AvgPool{op[-2]}DBackward0"), x, [means(*r) for r in ranges])
+    along = _slides(op, x, *settings)
+    fixed = [0] * len(along) if divisor is None else [divisor] + [1] * (len(along) - 1)
+    matrices = [window_means(s, counts_padding, each) for s, each in zip(along, fixed, strict=True)]
+    if all(each.entries <= _MOST_ENTRIES + 4 * each.size for each in matrices):
+        return Resampling(Label(op, f"AvgPool{op[-2]}DBackward0"), x, matrices)
     # A long moving average is a convolution with ones, which needs no matrix.
     require_kind(op, x.dtype, "f")
     lead, kernel = x.shape[: -len(along)], (1, 1, *(s.kernel for s in along))
     plan = Convolution(op, x, math.prod(lead), kernel, along, 1)
-    divisors = from_host(
-        functools.reduce(np.multiply.outer, [r[3] for r in ranges]), x.dtype, x.device
-    )
+    divisors: Any = divisor
+    if divisor is None:
+        lengths = functools.reduce(np.multiply.outer, [_lengths(s, counts_padding) for s in along])
+        divisors = table(lengths.astype(x.dtype.numpy), x.device)
     return lambda t: reshaped(
         plan.forward(reshaped(t, plan.x.shape), filled(plan.w, 1)) / divisors,
         lead + plan.y.shape[2:],
     )
 
 
+def _adaptive_ranges(size: int, count: int) -> Ranges:
+    """`count` ranges that cover `size` evenly."""
+    edges = np.arange(count + 1) * size
+    return edges[:-1] // max(count, 1), -(-edges[1:] // max(count, 1)), 1
+
+
 def _adaptive(op: str, x: Layout, output_size: Any) -> MaxPool | Resampling:
     sizes = _sizes(op, x)
     if isinstance(output_size, tuple) and len(output_size) == len(sizes):
         output_size = [n if m is None else m for n, m in zip(sizes, output_size, strict=True)]
-    ranges = list(
-        map(adaptive_ranges, sizes, per_dim(op, "output_size", output_size, len(sizes), 0))
-    )
+    counts = per_dim(op, "output_size", output_size, len(sizes), 0)
     label = Label(op, f"Adaptive{op[9:12].title()}Pool{op[-2]}DBackward0")
     if "max" in op:
-        return MaxPool(label, x, [(*each, 1) for each in ranges])
-    return Resampling(
-        label, x, [means(n, a, b, b - a) for n, (a, b) in zip(sizes, ranges, strict=True)]
-    )
+        return MaxPool(label, x, counts).over(list(map(_adaptive_ranges, sizes, counts)))
+    return Resampling(label, x, list(map(adaptive_means, sizes, counts)))
 
 
 def _pool(make: Callable[..., Any], op: str, x: Tensor, *settings: Any) -> Any:
     key = (op, as_tensor_argument(x, op)._layout, *map(frozen, settings))
-    return (plans.get(key) or remember(plans, key, make(*key)))(x)
+    return (plans.get(key) or TRIAL.plan(key, make, *key))(x)
 
 
 def _unpool(op: str, x: Tensor, indices: Tensor, output_size: Any, *settings: Any) -> Tensor:

@@ -8,6 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._backend.launch import read
+from .._backend.tracing import unseen
+from .._core import dtypes
+from .._core.devices import CPU
 from .._core.layout import Layout, contiguous
 from .._core.locks import cached_property
 from .._core.state import local
@@ -15,41 +19,52 @@ from .._graph.nodes import Label
 from .._graph.record import record
 from .._graph.tensor import Tensor, empty
 from .axes import require_kind
-from .basic import filled, from_host
-from .jobs import has_loops, packed, prepare, row_major_of, shares, table
+from .basic import filled
+from .jobs import has_loops, packed, prepare, row_major_of, shares
+from .plan_tables import Trial, table, unset_table
+from .windows import Slide
+
+# For pooling and interpolation, of which a network has few, and whose tables are quick to remake.
+TRIAL = Trial(patience=12)
 
 
 class Matrix(NamedTuple):
-    """A sparse matrix of `count` rows and `size` columns. Repeated entries add up."""
+    """A sparse matrix from `size` inputs to `count` outputs, and the loop that writes it.
 
-    count: int  # type: ignore[assignment]  # hides tuple.count
+    `loop` is named in `layers/matrices.py`, takes `numbers`, and writes at most `entries`.
+    """
+
+    loop: str
     size: int
-    rows: np.ndarray
-    columns: np.ndarray
-    weights: np.ndarray
+    count: int  # type: ignore[assignment]  # hides tuple.count
+    entries: int
+    numbers: tuple[float, ...] = ()
+    reads: Sequence[Tensor] = ()
 
-    def transposed(self) -> Matrix:
-        """The transpose."""
-        return Matrix(self.size, self.count, self.columns, self.rows, self.weights)
+    def tables(self, dtype: dtypes.dtype) -> list[Tensor]:
+        """The bounds of each row's entries, their columns and their weights, on the host."""
+        kinds = (self.count + 1, dtypes.int64), (self.entries, dtypes.int64), (self.entries, dtype)
+        writes = [contiguous((length,), each, CPU) for length, each in kinds]
+        reads, numbers = [x._layout for x in self.reads], (self.size, self.count, *self.numbers)
+        launch = prepare(f"matrices.{self.loop}", 1, reads, writes, numbers, 8 * self.entries + 1)
+        tables = list(map(unset_table, writes))
+        unseen(launch, *(each._pointer for each in (*self.reads, *tables)), *numbers)
+        return tables
 
-
-def banded(size: int, columns: np.ndarray, weights: Any, present: Any = True) -> Matrix:
-    """A matrix from the columns of each row's entries, less those that are not `present`."""
-    rows = np.arange(len(columns))[:, None]
-    *arrays, present = np.broadcast_arrays(rows, columns.astype(np.int64), weights, present)
-    return Matrix(len(columns), size, *(each[present] for each in arrays))
-
-
-def means(size: int, starts: np.ndarray, ends: np.ndarray, divisors: Any) -> Matrix:
-    """The sums over ranges, each over its divisor."""
-    columns = starts[:, None] + np.arange(np.max(ends - starts, initial=0))
-    return banded(size, columns, 1 / np.reshape(divisors, (-1, 1)), columns < ends[:, None])
+    def transposed(self, tables: Sequence[Tensor]) -> Matrix:
+        """The transpose, given this matrix's tables."""
+        return Matrix("transpose", self.count, self.size, self.entries, (), tables)
 
 
-def adaptive_ranges(size: int, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The starts and ends of `count` ranges that cover `size` evenly."""
-    edges = np.arange(count + 1) * size
-    return edges[:-1] // max(count, 1), -(-edges[1:] // max(count, 1))
+def window_means(s: Slide, counts_padding: bool = True, divisor: int = 0) -> Matrix:
+    """The sum of each window, over `divisor` or else over its length."""
+    numbers = s.kernel, s.stride, s.before, int(counts_padding), divisor
+    return Matrix("window_means", s.size, s.count, s.count * min(s.kernel, s.size), numbers)
+
+
+def adaptive_means(size: int, count: int) -> Matrix:
+    """The means of `count` ranges that cover `size` evenly."""
+    return Matrix("adaptive_means", size, count, size + count)
 
 
 class _Pass:
@@ -57,21 +72,21 @@ class _Pass:
 
     def __init__(self, source: Layout, dim: int, matrix: Matrix, loops: bool) -> None:
         before, after = source.shape[:dim], source.shape[dim + 1 :]
-        self.dim, place = dim, source.device
+        self.dim, self.matrix, place = dim, matrix, source.device
         self.layout = contiguous((*before, matrix.count, *after), source.dtype, place)
         self.launch: Any = None
-        weights = matrix.weights.astype(source.dtype.numpy)
+        self.tables = matrix.tables(source.dtype)
         if not loops:
-            arrays = matrix.rows, matrix.columns, weights.reshape(-1, *[1] * len(after))
-            self.tables = [from_host(each, place=place) for each in arrays]
+            bounds, columns, weights = (unseen(read, each) for each in self.tables)
+            rows = np.repeat(np.arange(matrix.count), np.diff(bounds))
+            weights = weights[: len(rows)].reshape(-1, *[1] * len(after))
+            self.tables = [table(each, place) for each in (rows, columns[: len(rows)], weights)]
             return
-        order = np.argsort(matrix.rows, kind="stable")
-        bounds = np.searchsorted(matrix.rows[order], np.arange(matrix.count + 1))
-        self.tables = [table(each) for each in (bounds, matrix.columns[order], weights[order])]
         outer, inner = math.prod(before), math.prod(after)
         share = shares(4096, matrix.count * inner) if inner > 1 else 4 * shares(1024, matrix.count)
         self.numbers = (outer, share, matrix.size, matrix.count, inner)
-        name, work = "pooling.mix" + "_last" * (inner == 1), 2 * outer * len(order) * (inner + 3)
+        name = "pooling.mix" + "_last" * (inner == 1)
+        work = 2 * outer * matrix.entries * (inner + 3)
         reads = [source, *(each._layout for each in self.tables)]
         self.launch = prepare(name, shares(outer, share), reads, [self.layout], self.numbers, work)
 
@@ -91,7 +106,7 @@ class Resampling:
 
     def __init__(self, label: Label, source: Layout, matrices: Sequence[Matrix]) -> None:
         require_kind(label.op, source.dtype, "f")
-        self.label, self.matrices, self.passes = label, matrices, []
+        self.label, self.passes = label, []
         layout, along = row_major_of(source), list(enumerate(matrices, source.ndim - len(matrices)))
         self.has_loops = has_loops(source) and all(each.count for each in matrices)
         # The last dimension cannot use vectors, so it goes when the tensor is smallest.
@@ -105,7 +120,8 @@ class Resampling:
     @cached_property
     def transposed(self) -> Resampling:
         """The map that gives the gradient."""
-        return Resampling(self.label, self.layout, [each.transposed() for each in self.matrices])
+        passes = sorted(self.passes, key=lambda each: each.dim)
+        return Resampling(self.label, self.layout, [x.matrix.transposed(x.tables) for x in passes])
 
     def __call__(self, x: Tensor) -> Tensor:
         """The result."""

@@ -11,7 +11,8 @@ from .._core import dtypes
 from .._core.layout import Layout
 from .._graph.tensor import Tensor, empty
 from .correlation import Line, Packing, Padding, flat, grid
-from .jobs import packed, prepare, shares, table
+from .jobs import packed, prepare, shares
+from .plan_tables import table
 from .windows import Slide
 
 

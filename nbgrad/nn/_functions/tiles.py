@@ -16,6 +16,7 @@ from ..._graph.nodes import Label
 from ..._graph.tensor import Tensor, empty, tensor_at
 from ..._ops import jobs
 from ..._ops.basic import filled
+from ..._ops.plan_tables import table
 from .fused import Gradients, record_fused
 
 _LABEL = Label("scaled_dot_product_attention", "ScaledDotProductFlashAttentionForCpuBackward0")
@@ -54,7 +55,7 @@ class _Plan:
         words += [step * (size > 1) for size, step in sizes]
         others = (*saved, *results) if saved else self.results[:1]
         words += [step for each in (q, k, v, *others) for step in each.strides[:3]]
-        self.table = jobs.table(np.array(words, np.int64))
+        self.table = table(np.array(words, np.int64))
         count = min(batch * heads * (1 if saved else blocks), threads)
         size = BLOCK * (6 * pitch + 2 * BLOCK)
         self.room = contiguous((count, size), q.dtype, q.device)

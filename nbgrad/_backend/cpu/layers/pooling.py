@@ -38,6 +38,23 @@ def largest(
                 v.scatter(v.at(indices, first), count, valid, places)
 
 
+def largest_1d(
+    plane: int, x: Any, out: Any, indices: Any,
+    size: int, count: int, kernel: int, stride: int, before: int,
+) -> None:  # fmt: skip
+    """`largest` for one signal, whose windows slide and each hold some of it."""
+    source = v.at(x, plane * size)
+    for window in range(count):
+        low = window * stride - before
+        place = start = max(low, 0)
+        best = source[start]
+        for i in range(start + 1, min(low + kernel, size)):
+            new = source[i]
+            wins = (new > best) | (new != new)
+            place, best = i if wins else place, new if wins else best
+        out[plane * count + window], indices[plane * count + window] = best, place
+
+
 def scatter(
     job: int, grad: Any, indices: Any, out: Any, planes: int, share: int, size: int, count: int
 ) -> None:
