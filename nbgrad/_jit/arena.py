@@ -67,7 +67,7 @@ def overwriting(events: list[Event], placed: Container[Buffer]) -> list[Event]:
                 if covers(port, (buffer, offset)) and all(buffer is not x for x, _ in outputs)
             ]
             for port, place in zip(op.outputs, outputs, strict=False):
-                found = next((each for each in dying if each[0] is port.key), None)
+                found = next((each for each in dying if each[0] == port.key), None)
                 if found and place[0] not in homes and place[0] not in placed:
                     if place[0].base is None and covers(port, place):
                         homes[place[0]] = homes[found[1]]

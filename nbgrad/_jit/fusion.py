@@ -6,22 +6,17 @@ import functools
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
 from .._core.devices import CPU
 from .._scalar.expr import Expr, symbol
 from .passes import Buffer, Event, Pass, Place, Port, is_scalar, nests, substitute
+from .pieces import MOST_OPERANDS, pieces
 from .simplify import TINY, note_liveness, simplified
 
-# The fewest and the most passes in each piece of a group that is too long for one kernel.
-_SCALAR_PIECE, _VECTOR_PIECE = (40, 200), (24, 96)
-_MOST_OPERANDS = 48
 _REACH = 4  # how many kernels back a pass may go, to join one that it does not depend on
 _MOST_PLACES = 32  # of one buffer in one kernel, as each is compared with all the others
-_WINDOW = 32
 _MIXED = object()
 
-Touched = dict[Buffer, dict[tuple[int, object], int]]
+Touched = dict[Buffer, dict[tuple[int, str], int]]
 
 
 class _Group:
@@ -66,7 +61,7 @@ def _clash(touched: Touched, accesses: Iterable[tuple[Port, Place]]) -> bool:
                 return True
             for (start, key), stop in places.items():
                 if start < offset + port.span and offset < stop:
-                    if start != offset or key is not port.key:
+                    if start != offset or key != port.key:
                         return True
     return False
 
@@ -107,6 +102,8 @@ def _grouped(events: list[Event]) -> list[_Group]:
                 # A write to outside memory that came before a test would have to be taken back.
                 floor = max(floor, buffer.written_in, buffer.read_in)
                 floor = max(floor, after_tests) if buffer.is_outside else floor
+            if op.may_not_end:  # a test may be there to keep some values from it
+                floor = max(floor, after_tests)
             group = latest.get((op.numel, op.device))
         if (
             group is None
@@ -131,33 +128,17 @@ def _grouped(events: list[Event]) -> list[_Group]:
     return groups
 
 
-def _pieces(events: list[Event]) -> list[list[Event]]:
-    """Cut a long group where a hash of the latest passes is least.
-
-    That depends on the passes alone, so it finds the same point in each round of a loop.
-    """
-    op = events[0][0]
-    fewest, most = _SCALAR_PIECE if is_scalar(op) else _VECTOR_PIECE
-    if len(events) <= most:
-        return [events]
-    numbers: dict[Pass, int] = {}
-    codes = np.array([numbers.setdefault(event[0], len(numbers) + 1) for event in events], "u8")
-    hashes = np.zeros(len(events), "u8")
-    for back in range(1, _WINDOW + 1):
-        hashes[back:] = (hashes[back:] ^ codes[:-back]) * np.uint64(0x9E3779B97F4A7C15)
-    pieces, start = [], 0
-    while len(events) - start > most:
-        stop = start + fewest + int(hashes[start + fewest : start + most].argmin())
-        pieces.append(events[start:stop])
-        start = stop
-    return [*pieces, events[start:]]
+def _count_operands(event: Event) -> int:
+    op, inputs, outputs, _ = event
+    ports = zip(op.inputs + op.outputs, inputs + outputs, strict=True)
+    return len({(place, port.key) for port, place in ports})
 
 
 def _fuse(events: list[Event], kernels: dict[Any, Pass]) -> Event | None:
     """One pass for all, which keeps values in registers and stores only those that are live."""
-    numbers: dict[tuple[Place, object], int] = {}  # of the value that each place holds
+    numbers: dict[tuple[Place, str], int] = {}  # of the value that each place holds
     loads: list[Place] = []
-    stores: dict[tuple[Place, object], Port] = {}
+    stores: dict[tuple[Place, str], Port] = {}
     recipe: list[Any] = []
     count = 0
     for op, inputs, outputs, _ in events:
@@ -204,7 +185,7 @@ def fused(events: list[Event], buffers: Iterable[Buffer], needed: set[Buffer]) -
     for buffer in buffers:
         buffer.reset(buffer.is_outside or buffer in needed)
     groups = _grouped(simplified(events))
-    waiting = [piece for group in groups for piece in _pieces(group.events)]
+    waiting = pieces([group.events for group in groups])
     kernels: dict[Any, Pass] = {}
     result = []
     while waiting:
@@ -213,7 +194,7 @@ def fused(events: list[Event], buffers: Iterable[Buffer], needed: set[Buffer]) -
         event = _fuse(piece, kernels) if op.numel else piece[0]
         if event is None:
             continue
-        if len(piece) > 1 and not is_scalar(op) and len({*event[1], *event[2]}) > _MOST_OPERANDS:
+        if len(piece) > 1 and not is_scalar(op) and _count_operands(event) > MOST_OPERANDS:
             waiting += piece[: len(piece) // 2], piece[len(piece) // 2 :]
             continue
         note_liveness(*event[:3], [])

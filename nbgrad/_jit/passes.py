@@ -18,6 +18,7 @@ from .._core.layout import Layout, Shape
 from .._core.locks import cached_property
 from .._core.sites import Site
 from .._scalar.expr import CONSTANT, SYMBOL, Expr, constant, node, printed_operands, symbol, walk
+from .._scalar.loop import Loop
 from .._scalar.op import cast
 from .._scalar.ops.logic import where
 
@@ -67,8 +68,9 @@ Event = tuple[Any, list[Place], list[Place], Site]  # a `Pass` or `Call`, its in
 
 
 @functools.lru_cache(100_000)
-def _key(*parts: Any) -> object:
-    return object()
+def _key(*parts: Any) -> str:
+    """A string hashes faster than the parts do, and stays equal when the cache forgets it."""
+    return repr(parts)
 
 
 class Port:
@@ -139,6 +141,7 @@ class Pass:
         self.work = [
             e.op for e in natives if e.expansion is None and e.op not in (SYMBOL, CONSTANT, "cast")
         ]
+        self.may_not_end = any(isinstance(op, Loop) or callable(op) for op in self.work)
         self.arrays = [k for k, each in enumerate(self.inputs) if each.role is not NUMBER]
         self.is_copy = len(outputs) == len(self.arrays) == 1 and values[0].op == SYMBOL
         self.derived: dict[Any, Any] = {}
