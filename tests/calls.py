@@ -10,12 +10,11 @@ import functools
 import importlib
 import inspect
 import warnings
-import zlib
 
 import numpy as np
 import pytest
 import test_distributions
-from op_table import EXHAUSTIVE
+from sampling import is_sampled
 
 import nbgrad
 from nbgrad._ops.pointwise.forms import FORMS
@@ -257,11 +256,11 @@ CALLS = [(name, source) for name, source in _calls() if "empty" not in name]  # 
 
 
 def sampled(one_in, *always):
-    """The calls of the exhaustive run, or a fixed sample, since they compile many kernels."""
+    """The calls of the exhaustive run, or a rotating sample, since they compile many kernels."""
     return [
         pytest.param(name, source, id=source[:70])
         for name, source in CALLS
-        if EXHAUSTIVE or name in always or zlib.crc32(source.encode()) % one_in == 0
+        if name in always or is_sampled(source, one_in)
     ]
 
 
@@ -369,6 +368,9 @@ def check_under_jit(call, inside):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             results.append([[x.clone() for x in each(*call.arguments(seed))] for seed in range(4)])
-    assert_close(*results, equal_nan=True)
+    # Sums are taken in float64, so their order moves a float32 value by one rounding at most. The
+    # margin is for what ill-conditioned functions, such as an eigenvector's gradient, make of that.
+    tolerance = 1e-4 if nbgrad.get_default_dtype() is nbgrad.float32 else 1e-7
+    assert_close(*results, rtol=tolerance, atol=tolerance, equal_nan=True)
     assert "compiling it raised" not in function.explain(False)
     return function

@@ -1,8 +1,7 @@
-"""`jit` against eager mode. Most tests run the fused kernels' source uncompiled, to save time."""
+"""`jit` against eager mode. A rotating share of the tests compile their fused kernels."""
 
 import copy
 import dataclasses
-import os
 import pickle
 import random
 import threading
@@ -11,7 +10,8 @@ import warnings
 
 import numpy as np
 import pytest
-from programs.compiled import check_compiled, uncompiled
+from programs import forcing
+from sampling import is_sampled
 
 import nbgrad as torch
 from nbgrad import nn
@@ -20,18 +20,18 @@ from nbgrad._jit import dispatch
 from nbgrad.autograd import AutogradError, FreedGraphError, InplaceError
 from nbgrad.testing import assert_close
 
-EXHAUSTIVE = os.environ.get("NBGRAD_TEST_ALL") == "1"
 F = nn.functional
 pytestmark = pytest.mark.filterwarnings("error")
 
 
 @pytest.fixture(autouse=True)
 def quick_kernels(request):
+    """Interpret the fused kernels, unless the test is in the sample or has "really" in its name."""
     torch.set_default_dtype(torch.float64)
-    if EXHAUSTIVE or "really" in request.node.name:
+    if "really" in request.node.name or is_sampled(request.node.name, one_in=12):
         yield
     else:
-        with uncompiled():
+        with forcing.uncompiled():
             yield
 
 
@@ -70,12 +70,6 @@ def falls_back(scenario, match):
         both(scenario, compiled=False)
     assert len(caught) == 1
     assert caught[0].filename == __file__
-
-
-@pytest.mark.parametrize("batch", range(40 if EXHAUSTIVE else 4))
-def test_random_programs(batch):
-    counts = [check_compiled(seed) for seed in range(25 * batch, 25 * batch + 25)]
-    assert sum(each["compiled"] for each in counts) >= 3
 
 
 def training(wrap, make_optimizer, steps=6):
@@ -530,12 +524,8 @@ def test_really_fused_reductions_on_threads():
         for k in range(3):
             yield from function(data(700, 130, seed=k), data(130, seed=9))
 
-    threads = torch.get_num_threads()
-    torch.set_num_threads(3)
-    try:
+    with forcing.threads(3):
         both(scenario)
-    finally:
-        torch.set_num_threads(threads)
 
 
 @pytest.mark.parametrize("size", [(), (9,)], ids=["scalars", "vectors"])

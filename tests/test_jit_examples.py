@@ -4,7 +4,8 @@ import importlib.util
 from pathlib import Path
 
 import pytest
-from test_jit import EXHAUSTIVE, both, data, quick_kernels  # noqa: F401
+from sampling import EXHAUSTIVE
+from test_jit import both, data, quick_kernels  # noqa: F401
 
 import nbgrad as torch
 from nbgrad import nn
@@ -13,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 
 def example(name, **constants):
-    """The module. Its constants are made smaller where its kernels run uncompiled."""
+    """The module. Its constants are made smaller, except in the exhaustive run."""
     path = Path(__file__).parents[1] / "examples" / f"{name}.py"
     spec = importlib.util.spec_from_file_location(name, path)
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))

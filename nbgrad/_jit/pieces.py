@@ -105,7 +105,8 @@ def _regrouped(strands: list[list[Event]], counts: Counter[Signature]) -> list[l
 
     result = []
     for signature, run in itertools.groupby(strands, recurring):
-        result += _batched(list(run)) if signature else [_chained(list(run))]
+        alike = list(run)
+        result += _batched(alike) if signature else [_chained(alike)]
     return [piece for each in result for piece in _periods(each)]
 
 

@@ -1,71 +1,33 @@
-"""Run the middle of a random program under `jit`, and hold all that it does against eager mode.
+"""Run the middle of a random program under `jit`, and hold all that it does against eager mode."""
 
-`python -m tests.programs.compiled --help` describes the long run.
-"""
-
-import argparse
-import contextlib
-import ctypes
 import functools
-import math
 import random
 import re
-import sys
 import warnings
 from collections import Counter
-from unittest import mock
 
 import numpy as np
 
 import nbgrad
-from nbgrad._backend.cpu import binding
 from nbgrad._backend.launch import read
-from nbgrad._jit import program
 
+from .forcing import forced, replays
 from .generate import check_seed
-from .program import listing, namespace
+from .program import Name, listing, namespace
 
 ROUNDS = 4
-_STOOD_IN = {*dir(np), *dir(math), "sigmoid"}
 _SOURCES = ("tensor", "parameter", "array")
 
 
-@functools.cache
-def _callback(source):
-    from loops.uncompiled import interpreted
-
-    return ctypes.CFUNCTYPE(None, ctypes.c_int64)(
-        interpreted(re.sub(r"(?m)^ *(interleave|independent)\(.*", "", source))
-    )
-
-
-@contextlib.contextmanager
-def uncompiled():
-    """Run the source of fused kernels as plain Python, which spares the time to compile it."""
-    real, kernel_for = binding.address_of, program.kernel_for
-
-    def address_of(source):
-        called = set(re.findall(r"\bmaths\.(?:wide_)?(\w+)", source))
-        if "def kernel(frame)" not in source or "jitable" in source or called - _STOOD_IN:
-            return real(source)
-        return ctypes.cast(_callback(source), ctypes.c_void_p).value
-
-    def patched(*args):
-        with mock.patch.object(binding, "address_of", address_of):
-            return kernel_for(*args)
-
-    with mock.patch.object(program, "kernel_for", patched):
-        yield
-
-
-def _varied(step, round_):
+def _varied(step, round_, dtype):
     """Other values in each round, and in the last one other indices and masks too."""
     if step.op not in _SOURCES:
         return step
     values = np.array(step.args[0])
     if values.dtype.kind == "f":
         values = (values * (1 + round_ / 8) + round_ / 16).round(3)
-    elif round_ == ROUNDS - 1:
+        return step._replace(args=(Name(f"np.{dtype}({values.tolist()})"),))
+    if round_ == ROUNDS - 1:
         values = np.roll(values, 1)
     return step._replace(args=(values.tolist(),))
 
@@ -108,7 +70,10 @@ def _seen(value):
 
 def _agree(a, b):
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
-        return a.shape == b.shape and np.allclose(a, b, 1e-9, 1e-12, equal_nan=True)
+        # Gradients from several outputs may be added in another order, and may cancel.
+        tolerances = (1e-4, 1e-5) if a.dtype == np.float32 else (1e-9, 1e-12)
+        alike = (a.shape, a.dtype) == (b.shape, b.dtype)
+        return alike and np.allclose(a, b, *tolerances, equal_nan=True)
     if isinstance(a, tuple | list) and isinstance(b, tuple | list):
         return len(a) == len(b) and all(map(_agree, a, b))
     return type(a) is type(b) and a == b
@@ -145,7 +110,18 @@ def _play(before, make_middle, after):
     return log
 
 
-def check_compiled(seed):
+def _compare(expected, found, heading):
+    for a, b in zip(expected, found, strict=False):
+        if not _agree(a, b):
+            if b[1][0] == "AutogradError":  # the refusal of a backward with no compiled form
+                return Counter(["refusals"])
+            if isinstance(a[1], list) and isinstance(b[1], list):
+                a, b = next((p for p in zip(a[1], b[1], strict=False) if not _agree(*p)), (a, b))
+            raise AssertionError(f"{heading}eager: {a}\njit: {b}")
+    return Counter()
+
+
+def check_compiled(seed, really=False):
     """Raise unless each round of a program goes the same way under `jit`. Counts what happened."""
     steps, chance, counts = check_seed(seed).steps, random.Random(seed), Counter()
     arrays = {step.out for step in steps if step.op == "array"}
@@ -164,54 +140,25 @@ def check_compiled(seed):
     hidden = [
         x.out for x in steps[start:stop] if x.out and x.out not in needed and chance.random() < 0.8
     ]
-    plain = functools.cache(lambda given: _function(steps[start:stop], given, hidden, catches))
+    dtype = chance.choice(["float32", "float64"]) if really else "float64"
+    middle, after = (
+        [_varied(x, 0, dtype) for x in part] for part in (steps[start:stop], steps[stop:])
+    )
+    plain = functools.cache(lambda given: _function(middle, given, hidden, catches))
     jitted, made_jitted = functools.cache(lambda given: keep(nbgrad.jit(plain(given)))), []
 
     def keep(function):
         made_jitted.append(function)
         return function
 
-    for round_ in range(ROUNDS):
-        before = [_varied(step, round_) for step in steps[:start]]
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "nbgrad.jit")
-            expected, found = (_play(before, each, steps[stop:]) for each in (plain, jitted))
-        for a, b in zip(expected, found, strict=False):
-            if not _agree(a, b):
-                if b[1][0] == "AutogradError":  # the refusal of a backward with no compiled form
-                    counts["refusals"] += 1
-                    break
-                if isinstance(a[1], list) and isinstance(b[1], list):
-                    a, b = next(
-                        (p for p in zip(a[1], b[1], strict=False) if not _agree(*p)), (a, b)
-                    )
-                raise AssertionError(
-                    f"seed {seed}, round {round_}, steps {start} to {stop}:\n{listing(steps)}\n"
-                    f"eager: {a}\njit: {b}"
-                )
-    for variant in (x for each in made_jitted for x in each._dispatcher.variants):
-        counts["compiled" if variant.program else str(variant.reason and variant.reason[0])] += 1
-    return counts
-
-
-def main():
-    parser = argparse.ArgumentParser("python -m tests.programs.compiled", description=__doc__)
-    parser.add_argument("--count", type=int, default=1000, help="how many programs")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--really", action="store_true", help="compile the fused kernels")
-    options, counts = parser.parse_args(), Counter(failures=0)
-    sys.path.insert(0, "tests")
-    with contextlib.nullcontext() if options.really else uncompiled():
-        for seed in range(options.seed, options.seed + options.count):
-            try:
-                counts += check_compiled(seed)
-            except AssertionError as error:
-                counts["failures"] += 1
-                print(error if counts["failures"] <= 4 else f"seed {seed}", flush=True)
-    for name, count in counts.most_common():
-        print(f"{count:8,}  {name}")
-    return bool(counts["failures"])
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+    heading = f"seed {seed}, {dtype}, steps {start} to {stop}:\n{listing(steps)}\n"
+    with forced(seed, really), replays() as finished, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "nbgrad.jit")
+        for round_ in range(ROUNDS):
+            before = [_varied(step, round_, dtype) for step in steps[:start]]
+            expected, found = (_play(before, each, after) for each in (plain, jitted))
+            counts += _compare(expected, found, f"{heading}round {round_}\n")
+    # Many of these programs raise, or use NumPy, and so rightly stay eager. None may crash `jit`.
+    text = "\n".join(each.explain(False) for each in made_jitted)
+    assert "compiling it raised" not in text, heading + text
+    return counts + Counter(["compiled", f"compiled in {dtype}"] if finished else ["left eager"])

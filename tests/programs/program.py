@@ -106,7 +106,7 @@ def weight(shape):
 
 
 def weights(tensors):
-    return [nbgrad.tensor(np.asarray(weight(each.shape))) for each in tensors]
+    return [nbgrad.tensor(np.asarray(weight(each.shape)), dtype=each.dtype) for each in tensors]
 
 
 def grad_again(gradients, inputs):
