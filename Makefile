@@ -11,10 +11,10 @@ test: .venv/has-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal $(OPTIONS)
 
 test-all: .venv/has-cuda-check
-	NBGRAD_TEST_ALL=1 $(MAKE) test
+	NBGRAD_TEST_ALL=1 $(MAKE) test OPTIONS=--durations=20
 
 # These use what $(PYTHON) has installed: numba-cuda, pytest, hypothesis and scipy.
 test-gpu:

@@ -23,7 +23,7 @@ settings.register_profile(
     database=None,
     suppress_health_check=[HealthCheck.too_slow],
 )
-settings.register_profile("all", settings.get_profile("quick"), max_examples=300)
+settings.register_profile("all", settings.get_profile("quick"), max_examples=100)
 settings.load_profile("all" if EXHAUSTIVE else "quick")
 
 

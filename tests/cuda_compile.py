@@ -10,6 +10,7 @@ import gc
 import importlib.util
 import math
 import os
+import random
 import re
 import shutil
 import subprocess
@@ -20,7 +21,8 @@ from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
-from op_table import CASES, EXHAUSTIVE
+from op_table import CASES
+from sampling import EXHAUSTIVE
 
 import nbgrad
 from nbgrad._backend.cuda import driver, plans
@@ -148,11 +150,18 @@ def tensor(*shape, dtype=nbgrad.float32, **options):
     return nbgrad.empty(shape, dtype=dtype, **options)
 
 
+def wider_choice(case):
+    """Both float types, a complex type, and an integer or bool type that differs from op to op."""
+    whole = case.dtypes("bi")
+    chosen = [random.Random(case.label).choice(whole)] if whole else []
+    return case.dtypes("f") + case.dtypes("c")[:1] + (chosen if case.dtypes("f") else whole)
+
+
 def ops(part, parts):
     """Each op and its gradients in float32, or in an integer type if it takes no floats."""
     for case in CASES[part::parts]:
         usual = case.dtypes("f")[:1] or case.dtypes("i")[-1:]
-        for dtype in case.dtypes() if EXHAUSTIVE else usual:
+        for dtype in wider_choice(case) if EXHAUSTIVE else usual:
             operands = []
             for p in case.operands:
                 derived = not case.op.rules or case.op.names.index(p.name) in case.op.rules

@@ -13,6 +13,7 @@ from collections import defaultdict
 import numpy as np
 import pytest
 from hypothesis import Phase, settings
+from sampling import EXHAUSTIVE, SEED
 
 import nbgrad
 from nbgrad._backend import cpu
@@ -22,7 +23,6 @@ from nbgrad._core.devices import CPU, CUDA
 from nbgrad._core.dtypes import FROM_NUMPY
 from nbgrad._core.layout import contiguous
 
-EXHAUSTIVE = os.environ.get("NBGRAD_TEST_ALL") == "1"
 SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM") == "1"
 
 # For each file, how many cases of each test are run, unless all are asked for. The simulator is
@@ -148,7 +148,7 @@ def pytest_collection_modifyitems(config, items):
             tests[_topic(item.path), item.originalname].append(item)
     for (topic, name), cases in tests.items():
         count = len(cases) if EXHAUSTIVE or name in NEVER_SAMPLED else CASES_PER_TEST.get(topic, 3)
-        chosen.update(random.Random(name).sample(cases, min(count, len(cases))))
+        chosen.update(random.Random(f"{SEED} {name}").sample(cases, min(count, len(cases))))
         if SIMULATED and hasattr(test := cases[0].obj, "hypothesis"):
             own = test._hypothesis_internal_use_settings
             test._hypothesis_internal_use_settings = settings(

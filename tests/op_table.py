@@ -1,10 +1,9 @@
 """What the tests of elementwise ops share: ways to call, sample and check any op in the table.
 
-Every dtype and layout costs a compiled kernel, so by default each op meets a few, chosen by its
-name. With NBGRAD_TEST_ALL=1 it meets them all.
+Every dtype and layout costs a compiled kernel, so by default each op meets a few, chosen by the
+run's seed. With NBGRAD_TEST_ALL=1 it meets them all.
 """
 
-import os
 import random
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ import numpy as np
 import pytest
 import scipy.special
 from hypothesis import strategies as st
+from sampling import EXHAUSTIVE, SEED
 
 import nbgrad
 from nbgrad._core.dtypes import ALL
@@ -20,7 +20,6 @@ from nbgrad._scalar.expr import OPS
 from nbgrad._scalar.op import MASK, OPERAND, REQUIRED, SETTING, ScalarOp
 from nbgrad.testing import strategies
 
-EXHAUSTIVE = os.environ.get("NBGRAD_TEST_ALL") == "1"
 WRITABLE = ("contiguous", "transposed", "sliced")
 
 # Options that select another formula. Numeric settings are varied without being listed.
@@ -69,10 +68,10 @@ class Case(NamedTuple):
         return [each for each in ALL if each.kind in allowed and each is not unsuitable]
 
     def sample(self, choices, count=1, salt=""):
-        """A few of the choices, always the same for this case; or all, in the exhaustive run."""
+        """A few of the choices, by this case and the run's seed; or all, in the exhaustive run."""
         if EXHAUSTIVE or len(choices) <= count:
             return list(choices)
-        return random.Random(self.label + salt).sample(list(choices), count)
+        return random.Random(f"{SEED} {self.label} {salt}").sample(list(choices), count)
 
     def reference(self, *operands):
         """The value by NumPy, in double precision unless the op works on integers."""

@@ -1,7 +1,6 @@
 """Reference cycles: they are collected however long their graph, and free no memory too soon."""
 
 import gc
-import os
 import subprocess
 import sys
 import weakref
@@ -9,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from sampling import EXHAUSTIVE
 
 import nbgrad
 from nbgrad._backend.cpu import collector
@@ -161,7 +161,7 @@ def test_a_grown_heap_reveals_a_cycle_without_a_call_of_the_collector(monkeypatc
     assert reference() is None and collector._heap_limit > sys.getallocatedblocks()
 
 
-@pytest.mark.skipif(os.environ.get("NBGRAD_TEST_ALL") != "1", reason="takes 400,000 ops")
+@pytest.mark.skipif(not EXHAUSTIVE, reason="takes 400,000 ops")
 def test_garbage_is_bounded_in_a_program_that_never_calls_the_collector():
     program = """if True:
         import sys, nbgrad

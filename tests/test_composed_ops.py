@@ -2,20 +2,18 @@
 finite differences, and the refusal of bad input."""
 
 import math
-import os
 import pickle
-import random
 
 import numpy as np
 import pytest
 import scipy.signal
 from hypothesis import given
 from hypothesis import strategies as st
+from sampling import EXHAUSTIVE, is_sampled
 
 import nbgrad
 from nbgrad.autograd import gradcheck, gradgradcheck
 
-EXHAUSTIVE = os.environ.get("NBGRAD_TEST_ALL") == "1"
 TIGHT = {"atol": 1e-6, "rtol": 1e-5, "fast_mode": True}
 
 # `T` is the library, `a` and `b` are 3 x 4, and `i` is a 3 x 4 index below 3.
@@ -79,7 +77,7 @@ WITHOUT_GRADIENT = [
 
 def sample(cases, share):
     """Each case compiles kernels of its own, so by default only some run."""
-    return [x for x in cases if EXHAUSTIVE or random.Random(x).random() < share]
+    return [x for x in cases if is_sampled(x, 1 / share)]
 
 
 def flat(result):
@@ -103,7 +101,9 @@ def typed(real, complex_, single=()):
 
 
 @typed(
-    ANY_KIND + sample(REAL + WITHOUT_GRADIENT, 0.5), sample(ANY_KIND, 0), sample(ANY_KIND + REAL, 0)
+    ANY_KIND + sample(REAL + WITHOUT_GRADIENT, 0.5),
+    ANY_KIND * EXHAUSTIVE,
+    (ANY_KIND + REAL) * EXHAUSTIVE,
 )
 def test_values(text, dtype):
     torch = pytest.importorskip("torch")
@@ -120,12 +120,12 @@ def differentiable(text):
     return lambda a, b: tuple(x for x in evaluate(text, nbgrad, a, b) if x.dtype.differentiable)
 
 
-@typed(ANY_KIND[:4] + sample(ANY_KIND[4:] + REAL, 0.25), sample(ANY_KIND, 0))
+@typed(ANY_KIND[:4] + sample(ANY_KIND[4:] + REAL, 0.25), ANY_KIND * EXHAUSTIVE)
 def test_gradients(text, dtype):
     assert gradcheck(differentiable(text), operands(nbgrad, dtype, requires_grad=True), **TIGHT)
 
 
-@typed(ANY_KIND[:2] + sample(ANY_KIND[2:] + REAL, 0.1), sample(ANY_KIND, 0))
+@typed(ANY_KIND[:2] + sample(ANY_KIND[2:] + REAL, 0.1), ANY_KIND * EXHAUSTIVE)
 def test_second_derivatives_and_tangents(text, dtype):
     function, inputs = differentiable(text), operands(nbgrad, dtype, requires_grad=True)
     assert gradgradcheck(function, inputs, **TIGHT)

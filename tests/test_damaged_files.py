@@ -10,13 +10,14 @@ import tracemalloc
 import zipfile
 
 import pytest
+from sampling import EXHAUSTIVE
 from saved_state import FOLDER, loaded
 
 import nbgrad
 from nbgrad._files import limits, unpickling
 from nbgrad.serialization import FileFormatError
 
-ROUNDS = 20000 if os.environ.get("NBGRAD_TEST_ALL") == "1" else 100
+ROUNDS = 20000 if EXHAUSTIVE else 100
 OWN, ZIP, LEGACY = (
     (FOLDER / name).read_bytes()
     for name in ("version1.safetensors", "pytorch_zip.pt", "pytorch_legacy.pt")

@@ -7,6 +7,7 @@ import pickle
 
 import numpy as np
 import pytest
+from sampling import EXHAUSTIVE
 
 import nbgrad
 from nbgrad.utils import data
@@ -165,7 +166,7 @@ def test_streams_are_batched_in_each_worker():
     ]
 
 
-@pytest.mark.parametrize("context", [None] + ["spawn"] * (os.environ.get("NBGRAD_TEST_ALL") == "1"))
+@pytest.mark.parametrize("context", [None] + ["spawn"] * EXHAUSTIVE)
 def test_workers_give_the_same_batches(context):
     loader = data.DataLoader(Records(), 2, num_workers=2, multiprocessing_context=context)
     assert plain(list(loader)) == plain(list(data.DataLoader(Records(), 2)))

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import ranks
+from sampling import EXHAUSTIVE
 
 import nbgrad
 import nbgrad.distributed as dist
@@ -62,7 +63,7 @@ def test_without_mpi_a_script_runs_alone_but_never_as_several_copies():
     assert "MPI sees no other process" in python("-c", code, WORLD_SIZE="2").stderr
 
 
-@pytest.mark.skipif(os.environ.get("NBGRAD_TEST_ALL") != "1", reason="compiles many kernels")
+@pytest.mark.skipif(not EXHAUSTIVE, reason="compiles many kernels")
 def test_the_example_prints_the_same_on_two_ranks():
     alone, shared = (python(EXAMPLE, count=count) for count in (None, 2))
     assert alone.returncode == shared.returncode == 0, alone.stderr + shared.stderr

@@ -2,16 +2,15 @@
 
 import copy
 import importlib
-import os
 
 import numpy as np
 import pytest
+from sampling import EXHAUSTIVE as ALL
 from scipy import stats
 
 import nbgrad
 from nbgrad import distributions as ours
 
-ALL = os.environ.get("NBGRAD_TEST_ALL") == "1"
 slow = pytest.mark.skipif(not ALL, reason="it compiles many kernels: set NBGRAD_TEST_ALL=1")
 LOC, POSITIVE, OTHER, CHANCE = [-0.5, 1.0, 0.3], [0.6, 2.5, 5.5], [1.5, 0.7, 4.5], [0.2, 0.7, 0.1]
 FACTOR = [[1.0, 0, 0], [0.5, 2, 0], [-1, 0.3, 0.7]]

@@ -8,7 +8,7 @@ import mpmath
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from op_table import EXHAUSTIVE
+from sampling import EXHAUSTIVE
 
 import nbgrad
 from nbgrad import elementwise

@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sampling import EXHAUSTIVE
 
 import nbgrad
 from nbgrad import float64, nn, optim, tensor
@@ -22,7 +23,6 @@ from nbgrad._core.interrupts import uninterrupted
 from nbgrad.nn import functional as F
 from nbgrad.utils.checkpoint import checkpoint
 
-ALL = os.environ.get("NBGRAD_TEST_ALL") == "1"
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs fork, signals or /proc")
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
@@ -110,7 +110,7 @@ def busy():
 # Threads and processes
 
 
-@pytest.mark.parametrize("make", [trainer, compiled_trainer] + [layered_trainer] * ALL)
+@pytest.mark.parametrize("make", [trainer, compiled_trainer] + [layered_trainer] * EXHAUSTIVE)
 def test_threads_train_as_each_would_alone(busy, make):
     steps = [make(seed) for seed in range(4)]
     with ThreadPoolExecutor(4) as executor:
@@ -232,7 +232,7 @@ def test_backward_cut_off_anywhere_leaves_right_gradients_or_an_error(retain):
         return (Square.apply(u) * checkpoint(lambda u: u * w * w, u, use_reentrant=False)).sum()
 
     loss().backward()
-    for place in itertools.count(0, 1 if ALL else 3):
+    for place in itertools.count(0, 1 if EXHAUSTIVE else 3):
         y, w.grad = loss(), None
         if not interrupted(lambda y=y: y.backward(retain_graph=retain), place):
             break
@@ -322,7 +322,7 @@ def test_elements_beyond_two_to_the_31_are_reached():
     assert x.sum().item() == 12
 
 
-@pytest.mark.parametrize("threads", [1, 2] * ALL or [None])
+@pytest.mark.parametrize("threads", [1, 2] * EXHAUSTIVE or [None])
 def test_ops_cover_more_than_two_to_the_31_elements(busy, threads):
     """The quick run checks the same expectations on a small tensor. The long one needs 7 GiB."""
     nbgrad.set_num_threads(threads or 1)
@@ -349,7 +349,7 @@ DIVISIONS = {
 
 
 @pytest.mark.parametrize("name", DIVISIONS)
-@pytest.mark.parametrize("dtype", ["int64"] + ["int8", "int16", "int32"] * ALL)
+@pytest.mark.parametrize("dtype", ["int64"] + ["int8", "int16", "int32"] * EXHAUSTIVE)
 def test_integer_division_neither_traps_nor_writes_half(busy, name, dtype):
     least, n, options = np.iinfo(dtype).min, 300_000, DIVISIONS[name]
     x, y = tensor(np.full(n, least, dtype)), tensor(np.full(n, -1, dtype))
@@ -456,7 +456,7 @@ def as_sorted_order(x):
         assert not first.any()
 
 
-OPTIMIZERS = [getattr(optim, name) for name in ("SGD", "Adam") + ("RMSprop", "LBFGS") * ALL]
+OPTIMIZERS = [getattr(optim, name) for name in ("SGD", "Adam") + ("RMSprop", "LBFGS") * EXHAUSTIVE]
 WRITES = {
     "elementwise": lambda x: x.mul_(2),
     "view": lambda x: x.T[0].zero_(),
@@ -511,7 +511,7 @@ def resident_bytes():
 @on_linux
 @pytest.mark.parametrize("make", [trainer, compiled_trainer])
 def test_memory_stays_flat_in_a_long_training(make):
-    step, count = make(0), 100_000 if ALL else 3000
+    step, count = make(0), 100_000 if EXHAUSTIVE else 3000
     losses(step, 100)
     gc.collect()
     gc.disable()  # a step must not even leave cycles

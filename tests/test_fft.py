@@ -1,18 +1,16 @@
 """Fourier transforms, against NumPy, SciPy and PyTorch."""
 
-import os
-
 import numpy as np
 import pytest
 import scipy.fft
 from hypothesis import given
 from hypothesis import strategies as st
+from sampling import EXHAUSTIVE
 
 import nbgrad
 from nbgrad._ops.fourier import passes
 from nbgrad.autograd import gradcheck, gradgradcheck
 
-EXHAUSTIVE = os.environ.get("NBGRAD_TEST_ALL") == "1"
 FAMILIES = ["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"]
 NORMS = st.sampled_from([None, "backward", "ortho", "forward"])
 

@@ -4,10 +4,11 @@ import random
 
 import numpy as np
 import pytest
-from op_table import EXHAUSTIVE, each_dtype
+from op_table import each_dtype
 from programs.check import Checker
 from programs.generate import Author
 from programs.program import execute, listing, namespace, weight
+from sampling import EXHAUSTIVE, is_sampled, rotating
 
 import nbgrad
 import nbgrad.nn.functional as F  # noqa: F401 (the ops below are text)
@@ -19,16 +20,11 @@ TIGHT = {"atol": 1e-6, "rtol": 1e-6, "fast_mode": True}
 FORWARD = {"check_forward_ad": True, "check_backward_ad": False, **TIGHT}
 
 
-def one_in(n, name):
-    """Whether to run a case that needs kernels of its own."""
-    return EXHAUSTIVE or random.Random(name).random() < 1 / n
-
-
 def table_dtypes(case):
     """By default a third of the ops, and a few of those with complex values too."""
-    kinds = "fc" if one_in(12, case.label) else "f"
+    kinds = "fc" if is_sampled(case.label, one_in=12) else "f"
     wide = [each for each in case.dtypes(kinds) if each.to_real() is nbgrad.float64]
-    return wide if case.op.name != "nextafter" and one_in(3, case.label) else []
+    return wide if case.op.name != "nextafter" and is_sampled(case.label, one_in=3) else []
 
 
 @each_dtype(table_dtypes)
@@ -40,7 +36,11 @@ def test_elementwise_tangents(case, dtype):
     if not result.requires_grad:
         return
     assert gradcheck(case, operands, **FORWARD)
-    if case.in_place and result.dtype is operands[0].dtype and one_in(8, f"{case.label}_"):
+    if (
+        case.in_place
+        and result.dtype is operands[0].dtype
+        and is_sampled(f"{case.label}_", one_in=8)
+    ):
         assert gradcheck(lambda x, *rest: case.call_(x.clone(), *rest), operands, **FORWARD)
 
 
@@ -126,7 +126,7 @@ def test_tangents_with_and_without_recording(text, dtype):
     assert gradcheck(nbgrad.no_grad()(function), points(dtype), **FORWARD)
 
 
-@pytest.mark.parametrize("text, dtype", OPS if EXHAUSTIVE else OPS[::6])
+@pytest.mark.parametrize("text, dtype", rotating(OPS, 9))
 def test_forward_over_reverse(text, dtype):
     function, options = as_function(text), {"check_rev_over_rev": False, **TIGHT}
     assert gradgradcheck(function, points(dtype), check_fwd_over_rev=True, **options)
@@ -138,7 +138,7 @@ def test_forward_over_reverse(text, dtype):
     assert gradcheck(unrecorded, points(dtype), **FORWARD)
 
 
-@pytest.mark.parametrize("text, dtype", OPS if EXHAUSTIVE else OPS[3::6])
+@pytest.mark.parametrize("text, dtype", rotating(OPS, 9))
 def test_reverse_over_forward(text, dtype):
     inputs = points(dtype) + points(dtype)[::-1]
     assert gradcheck(tangent_function(as_function(text)), inputs, **TIGHT)

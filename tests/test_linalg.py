@@ -1,13 +1,12 @@
 """Linear algebra: values against NumPy and SciPy, and gradients against finite differences."""
 
-import os
-
 import mpmath
 import numpy as np
 import pytest
 import scipy.linalg
 from hypothesis import given
 from hypothesis import strategies as st
+from sampling import EXHAUSTIVE
 
 import nbgrad
 from nbgrad import linalg
@@ -16,7 +15,6 @@ from nbgrad.autograd import gradcheck, gradgradcheck
 from nbgrad.autograd.functional import hessian
 from nbgrad.func import jvp
 
-EXHAUSTIVE = os.environ.get("NBGRAD_TEST_ALL") == "1"
 SQUARE, TALL, WIDE = (3, 3), (4, 2), (2, 4)
 
 

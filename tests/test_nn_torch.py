@@ -2,19 +2,18 @@
 
 import copy
 import inspect
-import os
 import pickle
 import warnings
 
 import numpy as np
 import pytest
+from sampling import EXHAUSTIVE
 
 import nbgrad
 
 torch = pytest.importorskip("torch")
 attention = pytest.importorskip("torch.nn.attention")
 
-EVERYTHING = os.environ.get("NBGRAD_TEST_ALL") == "1"
 
 # Each case is a module and its arguments, as source. `x(*shape)` is normal and has a gradient,
 # `u(*shape)` is uniform and has one, and `t` makes a constant. Those after `...` are the long run.
@@ -124,7 +123,7 @@ FUNCTIONS = [
 
 def chosen(*tables):
     """The cases of this run."""
-    parts = [table if EVERYTHING else table[: table.index(...)] for table in tables]
+    parts = [table if EXHAUSTIVE else table[: table.index(...)] for table in tables]
     return [case for part in parts for case in part if case is not ...]
 
 

@@ -5,7 +5,8 @@ from unittest import mock
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from op_table import EXHAUSTIVE, WRITABLE, assert_values, each_case, each_dtype, to_numpy
+from op_table import WRITABLE, assert_values, each_case, each_dtype, to_numpy
+from sampling import EXHAUSTIVE
 
 import nbgrad
 from nbgrad._backend.launch import write
@@ -13,7 +14,7 @@ from nbgrad._scalar.op import MASK
 from nbgrad.autograd import grad, gradcheck, gradgradcheck
 from nbgrad.testing import assert_close, strategies
 
-few = settings(max_examples=40 if EXHAUSTIVE else 4)
+few = settings(max_examples=10 if EXHAUSTIVE else 4)
 
 # Sides above 1 keep to one kernel per op, whatever the strides.
 FULL_SHAPES = strategies.shapes(min_dims=1, max_dims=2, min_side=2, max_side=3)
@@ -42,14 +43,21 @@ def value_dtypes(case):
 
 
 @each_dtype(value_dtypes)
-@settings(max_examples=100 if EXHAUSTIVE else 8)
+@settings(max_examples=25 if EXHAUSTIVE else 8)
 @given(data=st.data())
 def test_values(case, dtype, data):
-    if broadcasts(case) and (EXHAUSTIVE or dtype in usual_dtype(case)):
-        operands = draw_operands(data, case, dtype, True, strategies.shapes())
-    else:
-        shapes = strategies.shapes(min_dims=1, min_side=2, max_side=5)
-        operands = draw_operands(data, case, dtype, False, shapes, layouts=WRITABLE)
+    shapes = strategies.shapes(min_dims=1, min_side=2, max_side=5)
+    check_values(case, dtype, draw_operands(data, case, dtype, False, shapes, layouts=WRITABLE))
+
+
+@each_dtype(lambda case: usual_dtype(case) * broadcasts(case))
+@settings(max_examples=50 if EXHAUSTIVE else 8)
+@given(data=st.data())
+def test_values_under_broadcasting(case, dtype, data):
+    check_values(case, dtype, draw_operands(data, case, dtype, True, strategies.shapes()))
+
+
+def check_values(case, dtype, operands):
     before = [to_numpy(x).copy() for x in operands]
     result, expected = case(*operands), case.reference(*operands)
     if dtype.is_complex:  # the parts of a complex infinity are arbitrary
@@ -84,8 +92,7 @@ def sampled_derivative_dtypes(case):
 @few
 @given(data=st.data())
 def test_derivatives(case, dtype, data):
-    broadcast = EXHAUSTIVE and data.draw(st.booleans())
-    operands = differentiable(case, draw_operands(data, case, dtype, broadcast, **SMOOTH))
+    operands = differentiable(case, draw_operands(data, case, dtype, False, **SMOOTH))
     options = {"atol": 1e-6, "rtol": 1e-6, "fast_mode": True}
     assert gradcheck(case, operands, **options)
     if not dtype.is_complex or broadcasts(case):

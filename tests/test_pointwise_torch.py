@@ -4,7 +4,8 @@ import itertools
 
 import numpy as np
 import pytest
-from op_table import EXHAUSTIVE, PLAIN, each_case, each_dtype, to_numpy
+from op_table import PLAIN, each_case, each_dtype, to_numpy
+from sampling import EXHAUSTIVE
 
 import nbgrad
 from nbgrad._core.dtypes import ALL

@@ -1,18 +1,17 @@
 """Reductions, against NumPy and finite differences."""
 
 import math
-import os
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sampling import EXHAUSTIVE
 
 import nbgrad
 from nbgrad.autograd import gradcheck, gradgradcheck
 
-EXHAUSTIVE = os.environ.get("NBGRAD_TEST_ALL") == "1"
 NAN, INF = math.nan, math.inf
 
 

@@ -8,7 +8,8 @@ import scipy.linalg
 import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
-from test_linalg import EXHAUSTIVE, assert_close, draw, leaf
+from sampling import EXHAUSTIVE
+from test_linalg import assert_close, draw, leaf
 
 import nbgrad
 from nbgrad.autograd import grad, gradcheck, gradgradcheck

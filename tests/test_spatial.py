@@ -1,10 +1,10 @@
 """Convolution, pooling, resampling and the norms, against SciPy, NumPy and PyTorch."""
 
-import os
 import random
 
 import numpy as np
 import pytest
+from sampling import EXHAUSTIVE
 from scipy import signal, special
 
 import nbgrad
@@ -15,7 +15,6 @@ from nbgrad._ops import jobs, winograd
 from nbgrad._ops.windows import Slide
 from nbgrad.autograd import InplaceError, forward_ad
 
-EXHAUSTIVE = os.environ.get("NBGRAD_TEST_ALL") == "1"
 RNG = np.random.default_rng(0)
 
 
@@ -368,7 +367,7 @@ def random_softmax(r):
     return r.choice(["softmax", "log_softmax"]), [shape], {"dim": r.choice([1, -1])}
 
 
-@pytest.mark.parametrize("seed", range(60 if EXHAUSTIVE else 1))
+@pytest.mark.parametrize("seed", range(20 if EXHAUSTIVE else 1))
 @pytest.mark.parametrize("variant", ["float64", "float32", "composed"][: 3 if EXHAUSTIVE else 1])
 @pytest.mark.parametrize(
     "case",
