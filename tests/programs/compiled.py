@@ -153,7 +153,7 @@ def check_compiled(seed, really=False):
 
     heading = f"seed {seed}, {dtype}, steps {start} to {stop}:\n{listing(steps)}\n"
     with forced(seed, really), replays() as finished, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "nbgrad.jit")
+        warnings.filterwarnings("ignore", "nbgrad.jit|The .grad attribute")
         for round_ in range(ROUNDS):
             before = [_varied(step, round_, dtype) for step in steps[:start]]
             expected, found = (_play(before, each, after) for each in (plain, jitted))
