@@ -65,7 +65,11 @@ def traceable(description: Map | Reduce | Opaque, launch: Launch) -> Launch:
     def traced(*values: Any) -> None:
         if tracers and (tracer := local.state.tracer):
             tracer.launched(description, launch, values)
-            unseen(launch, *values)
+            try:
+                unseen(launch, *values)
+            except Exception:
+                tracer.launch_raised()
+                raise
         else:
             launch(*values)
 

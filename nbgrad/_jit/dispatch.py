@@ -8,11 +8,13 @@ import warnings
 from typing import Any
 
 from .._core import dtypes
+from .._core.locks import freed_by_fork
 from .._core.sites import PACKAGE
 from .._core.state import local
 from .entry import Declined
 from .report import because, describe
-from .variant import BUSY, DIFFERS, EAGER, FAILED, MATCHES, Variant
+from .uses import Usage
+from .variant import BUSY, DIFFERS, EAGER, FAILED, MATCHES, Reason, Variant
 
 MAX_TRACES = 16
 # Traces that no second call has matched yet hold their whole record, so few long ones may wait.
@@ -29,8 +31,9 @@ class Dispatcher:
         self.causes: list[str] = []  # of each trace
         self.eager_calls: dict[str, int] = {}
         self._warned = False
-        self._used: dict[type, set[str]] = {}
-        self._compiling = threading.Lock()
+        self._learnt: Usage | None = None  # the names that watched calls have used
+        self._last_reason: Reason | None = None  # why the last trace was of no use
+        self._compiling = freed_by_fork(threading.Lock())
 
     def call(self, variants: list[Variant], first: Any, args: Any, kwargs: Any) -> Any:
         """Go on from the answer of the first variant."""
@@ -43,6 +46,8 @@ class Dispatcher:
             if type(answer) is not Declined:
                 self._prefer(variant)
                 return answer
+            if answer.kind == MATCHES:
+                continue
             if answer.kind == EAGER:
                 self._prefer(variant)
                 return self._eager(because(variant.reason), args, kwargs, warn=True)  # type: ignore[arg-type]
@@ -63,13 +68,16 @@ class Dispatcher:
             return self._after_other_values(branches, args, kwargs)
         if len(self.causes) >= MAX_TRACES:
             reason = f"it has been traced {MAX_TRACES} times, and now there is {cause}"
-            stuck = self.variants and self.variants[0].reason
+            stuck = self._last_reason or (self.variants and self.variants[0].reason)
             return self._eager(because(stuck) if stuck else reason, args, kwargs, warn=True)
         return self._trace(cause, args, kwargs)
 
     def _compile(self, variant: Variant) -> None:
         with self._compiling:
             if variant.program is not None or variant.reason:  # another thread came first
+                return
+            if variant.has_begun_compiling:  # in a thread that a fork has left behind
+                self.variants = [each for each in self.variants if each is not variant]
                 return
             try:
                 variant.compile()
@@ -96,11 +104,18 @@ class Dispatcher:
         return result
 
     def _trace(self, cause: str, args: Any, kwargs: Any) -> Any:
-        variant = Variant(
-            self.function, args, kwargs, self._used, len(self.causes) >= _LEARNS_AFTER
-        )
+        learns = len(self.causes) >= _LEARNS_AFTER
+        variant = Variant(self.function, args, kwargs, self._learnt, learns)
         result = variant.trace(args, kwargs)
         self.causes.append(cause)
+        if variant.usage and (learns or variant.is_void or self._learnt):
+            variant.usage.add(self._learnt or Usage())
+            self._learnt = variant.usage
+        variant.usage = None
+        # One such call may only be setting something up. The next is unlikely to match it.
+        if variant.lasting_reason and variant.lasting_reason == self._last_reason:
+            self._warn(because(variant.lasting_reason))
+        self._last_reason = variant.lasting_reason
         if variant.is_void:
             return result
         waiting = [x for x in self.variants if x.launches_held() > _LONG]

@@ -3,6 +3,9 @@
 Objects are tested by their type and contents, and tensors by their layout and their part in
 autograd, so fresh arguments pass. The tests are lines of source, in which the user's values and
 names appear only as constants.
+
+Only the kinds of value that are listed here can be tested. The walk objects to any other, and a
+call that turns out to use such a value stays eager.
 """
 
 from __future__ import annotations
@@ -10,8 +13,14 @@ from __future__ import annotations
 import array
 import collections
 import contextvars
+import enum
 import functools
+import keyword
+import operator
+import re
+import struct
 import sys
+import threading
 import types
 import weakref
 from collections.abc import Callable, Iterator
@@ -24,31 +33,50 @@ from .._graph.tensor import Tensor
 from .._ops.generator import Generator
 from ..nn.modules._calling import _everywhere
 from ..nn.modules.module import _REGISTRIES, Module
-from ..optim import Optimizer
+from ..optim import LBFGS, Optimizer
 from ..optim.lr_scheduler import LRScheduler
+from .bytecode import EVERYTHING
 from .entry import Jitted
 from .kinds import (
     MISSING,
     PARTS,
     array_key,
-    classes_in,
-    is_library,
-    is_opaque,
+    cached_results,
     is_plain,
     item_at,
     item_path,
-    random_state,
+    plain_parts,
     slot_names,
 )
 from .passes import Untraceable
-from .uses import EVERYTHING, can_be_followed
-from .walk import Slot, Walk
+from .trust import (
+    is_closed,
+    is_native,
+    is_opaque,
+    is_open,
+    is_pure_numba,
+    is_trusted,
+    objection_to,
+)
+from .uses import Usage
+from .walk import MAX_VALUES, START, Slot, Table, Walk
 
-MAX_VALUES = 50_000
 MAX_ARRAY_BYTES = 2**24
 _VIEWS = tuple(type(getattr({}, name)()) for name in ("keys", "values", "items"))
 _MODULE_STATE = tuple(vars(Module()))
 _WRAPPED = {*functools.WRAPPER_ASSIGNMENTS, "__wrapped__"}
+_CACHE = type(functools.cache(abs))
+_GETTERS = (operator.attrgetter, operator.methodcaller, operator.itemgetter)
+_SEARCHERS = (getattr, hasattr, setattr, delattr, vars, dir, *_GETTERS[:2])
+_NUMBERS_AND_TEXT = (int, float, complex, str, bytes)
+# The classes written in C whose objects can be tested: these by their identity alone,
+_UNCHANGING = (types.CodeType, types.GenericAlias, types.UnionType, types.NotImplementedType)
+_UNCHANGING += (types.MemberDescriptorType, types.GetSetDescriptorType, struct.Struct)  # type: ignore[assignment]
+# and these by their contents.
+_TRANSPARENT = {object, tuple, list, set, frozenset, dict, types.SimpleNamespace, threading.local}
+_TRANSPARENT |= {collections.deque, collections.defaultdict, collections.OrderedDict, *_VIEWS}
+_TRANSPARENT |= {bytearray, memoryview, array.array, np.ndarray, types.MappingProxyType}
+_TRANSPARENT |= {contextvars.ContextVar, weakref.ref, _CACHE, *PARTS, *_GETTERS, *_NUMBERS_AND_TEXT}
 
 
 class Held(NamedTuple):
@@ -83,14 +111,30 @@ def hook_counts(tensor: Tensor, edge: Any) -> tuple[int, ...]:
     return (len(hooks.functions), len(hooks.sinks), after) if hooks else (0, 0, after)
 
 
+def _hidden_base(kind: type, is_visible: Callable[[type], bool]) -> type | None:
+    """The first of a class's bases whose workings are out of sight."""
+    for each in kind.__mro__:
+        if each in _TRANSPARENT or each.__module__ == "typing" or issubclass(each, BaseException):
+            continue
+        if is_closed(each.__module__) or (is_native(each) and not is_visible(each)):
+            return each
+    return None
+
+
+def _has_independent_attributes(kind: type) -> bool:
+    """Whether a watcher sees each use of the attributes of this class's objects."""
+    if kind is LBFGS:  # its closure is compiled alone, and touches none of its history
+        return True
+    return not is_trusted(kind) and not issubclass(kind, Optimizer | LRScheduler | dict | tuple)
+
+
 class Surroundings(Walk):
-    """The arguments, and all that they, the function's closure and its globals lead to.
+    """The arguments, and all that they, the function's closure and its globals lead to."""
 
-    Of an object whose class is in `used`, only those attributes are followed.
-    """
-
-    def __init__(self, function: Any, args: Any, kwargs: Any, used: dict[type, set[str]]) -> None:
-        super().__init__()
+    def __init__(
+        self, function: Any, args: Any, kwargs: Any, learnt: Usage | None, switches: bool = True
+    ) -> None:
+        super().__init__(learnt)
         self.namespace |= {"edge_of": edge_of, "standing": standing}
         self.variables: dict[int, str] = {}
         self.tensors: list[Held] = []
@@ -99,29 +143,40 @@ class Surroundings(Walk):
         self.shared: set[int] = set()  # reached by more than one way
         self.scheduled: set[str] = set()  # variables that only a scheduler leads to
         self.optimizers: list[Optimizer] = []
-        self.classes: dict[type, None] = {}  # whose objects' attributes need not all be followed
-        self.skipped: list[tuple[type, dict[str, Any], dict[str, Any], set[str]]] = []
+        self.schedulers: list[LRScheduler] = []
+        self.paths: dict[int, str] = {}  # of the values that have a variable
         self.problem: str | None = None
-        self._used = used
-        self._alive: list[Any] = []
+        self._skipped: list[tuple[type, dict[str, Any], dict[str, Any], set[str]]] = []
+        self.values: list[Any] = []
         self._array_bytes = 0
         self._schedulers: list[tuple[Any, str, str]] = []
         self._test("", f"len(args) != {len(args)}", "the number of arguments")
         for position, value in enumerate(args):
             self._visit(value, f"args[{position}]", f"argument {position + 1}")
         self._visit(kwargs, "kwargs", "keyword arguments")
-        self._visit(function, self.constant(function), getattr(function, "__name__", "the module"))
-        self._switches()
+        self.namespace["step"] = function
+        self._visit(function, "step", getattr(function, "__name__", "the module"))
+        if switches:
+            self._switches()
         self._finish()
         self.dicts += [(table, dict(table), source, path) for table, source, path in self._bare]
 
     def forget(self) -> None:
         """Let go of the values, once the source that needs them has been written."""
-        del self._alive, self.tensors, self.slots, self.dicts, self._tables, self._waiting
-        del self.optimizers, self.skipped, self._schedulers, self._bare
+        del self.values, self.tensors, self.slots, self.dicts, self._tables, self._waiting
+        del self.optimizers, self.schedulers, self._skipped, self._schedulers, self._bare
+        del self.assumed, self.codes, self.variable_values, self._links, self.paths
+
+    def note_assignments(self, usage: Usage) -> None:
+        """Add to `usage` the attributes that were not followed, but that the step has changed."""
+        for kind, table, old, followed in self._skipped:
+            for key in {*old, *table} - followed:
+                if table.get(key, MISSING) is not old.get(key, MISSING):
+                    usage.note(kind, key)
 
     def _switches(self) -> None:
         """What the package itself keeps in globals."""
+        self._class(Tensor)
         hooks, path = self.constant(_everywhere), "the hooks of all modules"
         if _everywhere:
             self._visit(_everywhere, hooks, path)
@@ -130,24 +185,27 @@ class Surroundings(Walk):
             self.slots.append(Slot(_everywhere.__len__, 0, None, path))
         if module := sys.modules.get("nbgrad.distributions.distribution"):
             table = vars(module.Distribution)
-            self._entry(table, self.constant(table), "_validate_args", "validate_args")
+            self._entry(table, "_validate_args", "validate_args")
 
     def _finish(self) -> None:
         """Schedulers come last, so that all else is tested even if their tests are left out."""
         while self._waiting or self._schedulers:
             if not self._waiting:
                 self._owner = LRScheduler
+                self._holder = id(self._schedulers[-1][0])
                 self._attributes(*self._schedulers.pop())
             while self._waiting:
                 waiting = self._waiting.popleft()
+                self._holder = id(waiting[0])
                 try:
                     self._value(*waiting)
                 except Untraceable as error:
-                    self.problem = self.problem or str(error)
+                    self._object_to(waiting[0], str(error))
                 except Exception:  # an object may answer a question in any way
-                    self.problem = self.problem or f"it cannot look into {waiting[2]}"
-                if len(self.tests) + len(self._waiting) > MAX_VALUES:
+                    self._object_to(waiting[0], f"it cannot look into {waiting[2]}")
+                if self._is_too_large():
                     self.problem = f"it can reach more than {MAX_VALUES:,} Python values"
+                    self.needs_watching = True
                     return
             self._follow_names()
         self._owner = None
@@ -169,18 +227,21 @@ class Surroundings(Walk):
             self._classes_of(value)
             return
         name = self.variables[id(value)] = f"v{len(self.variables)}"
-        self._alive.append(value)
+        self.values.append(value)
+        self.paths[id(value)] = path
         if self._owner:
             self.scheduled.add(name)
-        if isinstance(value, type | types.ModuleType) or (
-            is_opaque(value) and not isinstance(value, Tensor)
-        ):
+        if self._is_known_by_identity(value):
             self._test(f"{name} = {source}", f"{name} is not {self.constant(value)}", path)
-            self._namespace_of(value, path)
+            self._namespaces_of(value, path)
             return
-        self._test(f"{name} = {source}", f"type({name}) is not {self.constant(type(value))}", path)
-        if not is_library(type(value).__module__):
-            self._namespace_of(type(value), type(value).__name__)
+        kind = type(value)
+        is_certain = source == "kwargs" or source.endswith(".__dict__")
+        is_certain |= source == "step" and kind is types.FunctionType
+        differs = "" if is_certain else f"type({name}) is not {self.constant(kind)}"
+        self._test(f"{name} = {source}", differs, path)
+        self._refuse_unless_visible(value, path)
+        self._class(kind)
         if isinstance(value, Tensor):
             self._tensor(value, name, path)
         elif isinstance(value, types.FunctionType):
@@ -191,13 +252,65 @@ class Surroundings(Walk):
         elif isinstance(value, Generator):  # each run draws from it anew
             self.objects.append(name)
         elif isinstance(value, LRScheduler) and not self._owner:
+            self.schedulers.append(value)
             self._schedulers.append((value, name, path))
         else:
             self._object(value, name, path)
 
+    @staticmethod
+    def _is_known_by_identity(value: Any) -> bool:
+        kind = type(value)
+        if issubclass(kind, (type, types.ModuleType, *_UNCHANGING)) or kind.__module__ == "typing":
+            return True
+        if kind is types.FunctionType or issubclass(kind, Tensor):
+            return False
+        return is_opaque(value) or is_trusted(value) or is_pure_numba(value)
+
+    def _refuse_unless_visible(self, value: Any, path: str) -> None:
+        """Raise unless tests can cover all that a value could do to a step, or tell it."""
+        kind = type(value)
+        if kind is types.FunctionType:
+            is_visible = is_trusted(value) or is_open(value)
+        elif kind is types.BuiltinFunctionType:  # a method is as good as the object that it is on
+            is_visible = not isinstance(value.__self__, types.ModuleType | types.NoneType)
+        else:
+            is_visible = value is not sys.modules and not _hidden_base(kind, lambda _: False)
+        if is_visible:
+            return
+        if isinstance(value, Iterator) and not hasattr(value, "read"):
+            raise Untraceable(f"{path} is an iterator, whose state it cannot see")
+        raise Untraceable(objection_to(value, path))
+
+    def _namespaces_of(self, value: Any, path: str) -> None:
+        """Follow a value that is known by its identity to the names that it offers or implies."""
+        if isinstance(value, types.ModuleType):
+            self._module(value, path)
+            self._class(type(value))
+        elif any(value is each for each in _SEARCHERS):
+            self._imply(EVERYTHING)
+        elif value is id or value is hash:
+            self.assumed.identities.add(None)
+            self.needs_watching = True
+        elif isinstance(value, type):
+            if base := _hidden_base(value, is_trusted):
+                raise Untraceable(objection_to(base, path))
+            self._class(value)
+
+    def _imply(self, attribute: str) -> None:
+        """Take it that the step uses an attribute, of any object, in a way that no watcher sees."""
+        self.assumed.note(None, attribute)
+        self.implied.add(attribute)
+        self.needs_watching |= attribute == EVERYTHING
+
     def _classes_of(self, plain: Any) -> None:
-        for kind in dict.fromkeys(classes_in(plain)):
-            self._namespace_of(kind, kind.__name__)
+        """Follow a plain value to the user's classes within it, and to what its enums hold."""
+        for kind, each in {id(x): (type(x), x) for x in plain_parts(plain)}.values():
+            if kind.__module__ != "builtins":
+                self._class(kind)
+            if isinstance(each, enum.Enum):
+                for key, entry in vars(each).items():
+                    if not key.startswith("_") or (key == "_value_" and not is_plain(entry)):
+                        self._entry(vars(each), key, f"{each}.{key}")
 
     def _object(self, value: Any, name: str, path: str) -> None:
         if isinstance(value, dict):
@@ -220,21 +333,32 @@ class Surroundings(Walk):
         elif isinstance(value, contextvars.ContextVar):
             self._slot(functools.partial(value.get, MISSING), f"{name}.get(MISSING)", None, path)
         elif isinstance(value, np.ndarray):
-            self._array_bytes += value.nbytes
-            if self._array_bytes > MAX_ARRAY_BYTES or value.dtype.hasobject:
+            if self._array_bytes + value.nbytes > MAX_ARRAY_BYTES or value.dtype.hasobject:
                 raise Untraceable(f"{path} is a NumPy array that it cannot compare at each call")
+            self._array_bytes += value.nbytes
             self._whole(lambda: array_key(value), f"array_key({name})", path)
-        elif (state := random_state(value)) is not None:
-            self.slots.append(Slot(lambda: random_state(value) == state, True, None, path))
-            return
+        elif isinstance(value, _CACHE):  # a call that misses changes it, so is never replayed
+            self._visit(cached_results(value), f"cached_results({name})", f"the cache of {path}")
+            misses = Slot(lambda: value.cache_info().misses, None, None, f"the cache of {path}")
+            self.slots.append(misses._replace(old=misses.read()))
+            for method in (value.cache_info, value.cache_clear):
+                self.values.append(method)
+                self._link(method, (_CACHE, method.__name__))
+                self._object_to(method, f"it uses {path}.{method.__name__}")
+        elif isinstance(value, _GETTERS):
+            self._visit(value.__reduce__(), f"{name}.__reduce__()", path)
+            for attribute in re.findall(r"\w+", repr(value)):
+                self._imply(attribute)
+        elif isinstance(value, BaseException):
+            self._visit(value.args, f"{name}.args", path)
         elif isinstance(value, weakref.ref):
             self._visit(value(), f"{name}()", path)
         elif parts := next((x for kind, x in PARTS.items() if isinstance(value, kind)), None):
             for part in parts:
                 self._visit(getattr(value, part), f"{name}.{part}", path)
-        elif isinstance(value, Iterator):
-            raise Untraceable(f"{path} is an iterator, whose state it cannot see")
-        elif not hasattr(value, "__dict__") and not slot_names(type(value)):
+        elif isinstance(value, _NUMBERS_AND_TEXT) or not (
+            hasattr(value, "__dict__") or slot_names(type(value))
+        ):
             self._test("", f"{name} is not {self.constant(value)}", path)
         elif isinstance(value, Optimizer):
             self.optimizers.append(value)
@@ -259,25 +383,41 @@ class Surroundings(Walk):
         for slot in slot_names(type(value)):
             key, read = self.constant(slot), functools.partial(getattr, value, slot, MISSING)
             assignment = f"object.__setattr__({name}, {key}, {{}})"
-            self._slot(read, f"getattr({name}, {key}, MISSING)", assignment, f"{path}.{slot}")
+            is_set = read() is not MISSING and slot.isidentifier() and not keyword.iskeyword(slot)
+            source = f"{name}.{slot}" if is_set else f"getattr({name}, {key}, MISSING)"
+            self._slot(read, source, assignment, f"{path}.{slot}", (type(value), slot))
 
     def _dict_of(self, value: Any, name: str, path: str) -> None:
         kind, table = type(value), vars(value)
-        if kind in self.classes or can_be_followed(kind):
-            self.classes[kind] = None
-        if kind not in self.classes or EVERYTHING in self._used.get(kind, (EVERYTHING,)):
-            self._visit(table, f"{name}.__dict__", f"{path}.")
-            return
-        kept = set(self._used[kind])
+        if self.is_informed and _has_independent_attributes(kind):
+            if not self.assumed.has(kind, EVERYTHING):
+                self._used_attributes(value, name, path)
+                return
+        for key, each in table.items():
+            self._link(each, (kind, key))
+        self._visit(table, f"{name}.__dict__", f"{path}.", None, (kind, EVERYTHING))
+
+    def _used_attributes(self, value: Any, name: str, path: str) -> None:
+        """Follow only those attributes of an object that watched calls have used."""
+        kind, table = type(value), vars(value)
+        old, always = dict(table), {"param_groups"} if kind is LBFGS else set()
         if isinstance(value, Module):
-            kept.update(_MODULE_STATE, *(table.get(each, ()) for each in _REGISTRIES))
-        self.skipped.append((kind, table, dict(table), kept))
-        self._test(f"d{name} = {name}.__dict__", "", path)
-        for key in sorted(kept):
-            place = f"d{name}[{self.constant(key)}]"
-            source = place if key in table else f"d{name}.get({self.constant(key)}, MISSING)"
-            read = functools.partial(table.get, key, MISSING)
-            self._slot(read, source, place + " = {}", f"{path}.{key}")
+            always.update(_MODULE_STATE, *(table.get(each, ()) for each in _REGISTRIES))
+
+        def matters(usage: Usage, key: str, entry: Any) -> bool:
+            return key in always or usage.has(kind, key)
+
+        def follow(key: str) -> None:
+            place, read = (
+                f"d{name}[{self.constant(key)}]",
+                functools.partial(table.get, key, MISSING),
+            )
+            self._slot(read, place, place + " = {}", f"{path}.{key}", (kind, key))
+
+        self._test(f"d{name} = {name}.__dict__", f"[*d{name}] != {self.constant([*old])}", path)
+        self.slots.append(Slot(lambda: tuple(table), tuple(old), None, f"the attributes of {path}"))
+        self._tables.append(Table(old, id(value), matters, follow, set()))
+        self._skipped.append((kind, table, old, self._tables[-1].followed))
 
     def _unpacked(self, source: str, count: int) -> list[str]:
         names = [f"i{len(self.tests)}_{k}" for k in range(count)]
@@ -299,6 +439,8 @@ class Surroundings(Walk):
                 self._visit(key, source, path)
         for key, source in zip(keys, self._unpacked(f"{name}.values()", len(keys)), strict=True):
             self._visit(value[key], source, item_path(path, key), id(value))
+            if type(key) is str:  # `settings["rate"]` uses none of the other items
+                self._link(value[key], (id(value), key), START)
 
     def _sequence(self, value: Any, name: str, path: str) -> None:
         items = tuple(value)
@@ -342,7 +484,10 @@ class Surroundings(Walk):
             else f"e{name} {wanted}",
             f"whether {path} requires grad",
         )
-        self._test("", f"len({name}.__dict__) != {len(vars(tensor))}", f"{path}.grad")
+        differs = (
+            f"len({name}.__dict__) != {len(vars(tensor))}" if vars(tensor) else f"{name}.__dict__"
+        )
+        self._test("", differs, f"{path}.grad")
         for key in vars(tensor).keys() - {"_leaf"}:
             source = f"{name}.__dict__[{self.constant(key)}]"
             self._slot(functools.partial(vars(tensor).get, key), source, source + " = {}", path)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import dis
+import datetime
+import decimal
 import enum
 import functools
-import logging
+import gc
 import pathlib
-import random
-import sys
+import re
 import types
 from collections.abc import Iterator
 from typing import Any
@@ -20,21 +20,17 @@ from .._core.dtypes import dtype
 
 MISSING: Any = object()
 _EXACT = (type(None), bool, int, str, bytes, range, types.EllipsisType, enum.Enum, np.dtype)
-_EXACT += (pathlib.PurePath, dtype, device)  # type: ignore[assignment]
-_PRINTED = (float, complex, np.generic, slice)  # repr tells 0.0 from -0.0, and NaN equals itself
-_LIBRARIES = {"nbgrad", "numpy", "scipy", "numba", "llvmlite", "pytest", "_pytest", "matplotlib"}
-_LIBRARIES |= {"IPython", "pandas", "sklearn", "tqdm"}
-_MACHINERY = tuple(
-    f"nbgrad._{name}" for name in "backend core engine graph jit loops ops scalar".split()
-)
-# The attributes by which each kind of callable leads to other values.
+_EXACT += (pathlib.PurePath, re.Pattern, dtype, device)  # type: ignore[assignment]
+# These are compared by `repr`, which tells 0.0 from -0.0, and by which NaN equals itself.
+_PRINTED = (float, complex, np.generic, slice, decimal.Decimal, datetime.date, datetime.timedelta)
+# The attributes by which each of these kinds leads to other values.
 PARTS: dict[Any, tuple[str, ...]] = {
     types.MethodType: ("__func__", "__self__"),
     types.BuiltinMethodType: ("__name__", "__self__"),
     types.MethodWrapperType: ("__name__", "__self__"),
     functools.partial: ("func", "args", "keywords"),
     functools.cached_property: ("func",),
-    property: ("fget", "fset"),
+    property: ("fget", "fset", "fdel"),
     staticmethod: ("__func__",),
     classmethod: ("__func__",),
 }
@@ -42,20 +38,24 @@ PARTS: dict[Any, tuple[str, ...]] = {
 
 def is_plain(value: Any) -> bool:
     """Whether a value cannot change, and is all that it is equal to."""
-    if isinstance(value, tuple | frozenset):
-        return all(map(is_plain, value))
-    if type(value) is slice:
+    kind = type(value)  # which a proxy cannot lie about, as it can to `isinstance`
+    if kind is slice:
         return is_plain((value.start, value.stop, value.step))
-    return isinstance(value, _EXACT + _PRINTED)
+    if not issubclass(kind, (tuple, frozenset, *_EXACT, *_PRINTED)) or kind is np.void:
+        return False
+    if issubclass(kind, enum.Enum):
+        return True
+    if kind.__dictoffset__ and vars(value):
+        return False
+    return all(map(is_plain, value)) if issubclass(kind, tuple | frozenset) else True
 
 
-def classes_in(plain: Any) -> Iterator[type]:
-    """The user's classes within a plain value, such as a named tuple's or an enum's."""
-    if type(plain).__module__ != "builtins" and not is_library(type(plain).__module__):
-        yield type(plain)
+def plain_parts(plain: Any) -> Iterator[Any]:
+    """A plain value, and the items within it."""
+    yield plain
     if isinstance(plain, tuple | frozenset):
         for each in plain:
-            yield from classes_in(each)
+            yield from plain_parts(each)
 
 
 def slot_names(kind: type) -> list[str]:
@@ -77,45 +77,18 @@ def same(a: Any, b: Any) -> bool:
     return isinstance(b, (*_EXACT, frozenset)) and bool(a == b)
 
 
-def is_library(module: Any) -> bool:
-    """Whether the module of this name is one whose globals are taken never to change."""
-    package = str(module).partition(".")[0]
-    if package in sys.stdlib_module_names:  # unless a file of the user's has taken the name
-        path = getattr(sys.modules.get(package), "__file__", None)
-        return path is None or path.startswith((sys.base_prefix, sys.prefix))
-    return package in _LIBRARIES
+def cached_results(function: Any) -> list[Any]:
+    """The keys and results that a `functools.lru_cache` holds, in turn, oldest first.
 
-
-def is_opaque(value: Any) -> bool:
-    """Whether an object's inside is no concern of a step, so that its identity stands for it."""
-    module = str(type(value).__module__)
-    return isinstance(value, logging.Logger) or module.startswith((*_MACHINERY, "numba", "_pytest"))
-
-
-def random_state(value: Any) -> Any:
-    """The state of one of NumPy's or Python's random generators, or None for anything else."""
-    if isinstance(value, np.random.Generator):
-        return repr(value.bit_generator.state)
-    if isinstance(value, np.random.RandomState):
-        _, words, *rest = value.get_state()
-        return words.tobytes(), rest  # type: ignore[attr-defined]
-    if isinstance(value, random.SystemRandom):
-        return ()
-    return value.getstate() if isinstance(value, random.Random) else None
-
-
-@functools.lru_cache(4096)
-def names_in(code: types.CodeType) -> tuple[tuple[str, ...], frozenset[str]]:
-    """The globals that some code uses, and every name and string in it. Inner code counts too."""
-    uses = ("LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME")
-    found = [each.argval for each in dis.get_instructions(code) if each.opname in uses]
-    names = {*code.co_names, *(each for each in code.co_consts if isinstance(each, str))}
-    for each in code.co_consts:
-        if isinstance(each, types.CodeType):
-            inner_globals, inner_names = names_in(each)
-            found += inner_globals
-            names |= inner_names
-    return tuple(dict.fromkeys(found)), frozenset(names)
+    It offers no way to read them, but it has to show them to the garbage collector: in a dict if it
+    is unbounded, and otherwise one after the other.
+    """
+    held, info = gc.get_referents(function), function.cache_info()
+    *_, table = (x for x in held if type(x) is dict and x is not vars(function))
+    if info.maxsize is not None:
+        positions = {id(held[k]): k for k in range(len(held) - 2, -1, -1)}
+        table = {key: held[positions[id(key)] + 1] for key in table}
+    return [each for pair in table.items() for each in pair]
 
 
 def contents(cell: types.CellType) -> Any:

@@ -14,9 +14,10 @@ from .._graph.nodes import Node, Read
 from .._graph.tensor import Tensor, empty, tensor_at
 from .._ops.fields import rebind
 from .guards import Held, Surroundings, hook_counts, standing
-from .kinds import MISSING, is_library, is_opaque, is_plain, item_path, same, slot_names
+from .kinds import MISSING, is_plain, item_path, same, slot_names
 from .passes import Buffer, Untraceable
 from .tracer import Tracer
+from .trust import is_closed, is_opaque, is_trusted
 
 _STALE = Node()
 _DICTS = collections.OrderedDict, collections.defaultdict, dict
@@ -169,7 +170,8 @@ class Results:
             items = ", ".join(f"{self._source(k)}: {self._source(v)}" for k, v in value.items())
             if not getattr(value, "__dict__", None):
                 return self._define(value, f"{constant(kind)}({{{items}}})")
-        is_ours = not is_library(kind.__module__) or kind.__module__.startswith("nbgrad")
+        is_ours = not is_trusted(kind) or kind.__module__.startswith("nbgrad")
+        is_ours &= not is_closed(kind.__module__)
         is_known = kind in (types.SimpleNamespace, collections.Counter, *_DICTS)
         if kind.__new__ in _CONSTRUCTORS and (is_known or is_ours and not is_opaque(value)):
             return self._instance(value)

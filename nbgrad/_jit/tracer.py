@@ -73,6 +73,7 @@ class Tracer:
         self.plain_dicts: list[dict[Any, Any]] = []  # given to `afresh`, and used only once
         self.placed: list[int] = []
         self.reason: tuple[str, Site] | None = None
+        self.has_raised = False
         self.start = next_order()
         self.numbers = fixed(0, None, 0)
         self.buffers = [self.numbers, *outside]
@@ -105,6 +106,11 @@ class Tracer:
         """Note why the step must stay eager, and where."""
         self.reason = self.reason or (reason, user_site())
         self.events = self._forward = []
+
+    def launch_raised(self) -> None:
+        """Note an error that came from the values, and so may not come in another call."""
+        self.has_raised |= not self.reason
+        self.give_up("it catches an error that depends on the values in a tensor")
 
     def check_complete(self) -> None:
         """Give up if a number from `afresh` went anywhere but to a launch."""

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import functools
-import random
+import itertools
 import re
 from collections.abc import Callable
 from typing import Any
-
-import numpy as np
 
 from .._backend import backend_for
 from .._check.saves import save
@@ -21,17 +19,19 @@ from .._graph.history import edge_of
 from .._ops.basic import filled
 from .._ops.generator import random_states
 from ..optim.lr_scheduler import LRScheduler
+from .bytecode import IS
+from .custom_backward import check_backward_is_self_contained
 from .entry import Declined
 from .fusion import fused
 from .gradients import Gradients, Rerun
 from .guards import Surroundings
-from .kinds import MISSING, random_state, same
+from .kinds import same
 from .outside import DroppedGrads, is_unwatched, outside_buffers
 from .passes import Buffer, Untraceable
 from .program import Program
 from .results import Results
 from .tracer import Tracer
-from .uses import EVERYTHING, Uses
+from .uses import Usage, Watcher
 from .walk import Test
 from .ways import whole_layout
 
@@ -43,6 +43,12 @@ _SETTINGS = {
     "devices._default": "the default device",
 }
 _TWICE = "its outputs are differentiated with create_graph, outside it"
+# Code that names one of these may read an optimizer's settings, which must then be tested.
+_OPTIMIZER_VIEWS = {"param_groups", "state", "state_dict", "add_param_group", "copy", "deepcopy"}
+# A step that has strayed into a large library can only stay eager, so is not worth more tests.
+_MOST_EAGER_TESTS = 1000
+_FEW = 8  # objects, for which testing each pair is quicker than making a set
+Reason = tuple[str, Site | None]  # why a step stays eager, and the line at fault
 DIFFERS, EAGER, MATCHES, BUSY, FAILED = "differs", "eager", "matches", "busy", "failed"
 
 
@@ -51,27 +57,36 @@ def _note_order(sites: list[Site], grad: object) -> None:
         sites.append(user_site())
 
 
-def _host_randomness() -> tuple[Any, ...]:
-    return random_state(np.random.mtrand._rand), random.getstate()
+def _any_are_one(names: list[str]) -> str:
+    """The source of a test that two of these variables hold the same object."""
+    if len(names) <= _FEW:
+        return " or ".join(f"{a} is {b}" for a, b in itertools.combinations(names, 2))
+    return f"len({{{', '.join(f'id({name})' for name in names)}}}) != {len(names)}"
 
 
 class Variant:
     """Make one, and call `trace` once. `replay` then returns a result or `Declined`.
 
-    `used` has the attributes that earlier traces touched, by class. If it `learns`, this one adds
-    its own, and is void if it turns out to have watched too few, or needlessly many.
+    `learnt` has the names that earlier calls used. The traced call is watched if it `learns`, or if
+    its code leaves doubts, and `usage` then has its names. The trace is void if it turns out that
+    its tests cover too little.
     """
 
     replay: Callable[..., Any]
 
     def __init__(
-        self, function: Any, args: Any, kwargs: Any, used: dict[type, set[str]], learns: bool
+        self, function: Any, args: Any, kwargs: Any, learnt: Usage | None, learns: bool
     ) -> None:
-        found = self.found = Surroundings(function, args, kwargs, used)
-        self.function, self.is_void, self._used = function, False, used
-        self._uses = Uses(found.classes if learns or used or found.problem else ())
+        found = self.found = Surroundings(function, args, kwargs, learnt)
+        self.function, self._learnt = function, learnt
+        self.is_void = self.has_begun_compiling = False
+        may_read_settings = found.optimizers and _OPTIMIZER_VIEWS & found.assumed.attributes.keys()
+        is_watched = learns or found.needs_watching or found.schedulers or may_read_settings
+        self._watcher = Watcher(found.codes | found.assumed.codes) if is_watched else None
+        self.usage = self._watcher.usage if self._watcher else None
+        self.lasting_reason: Reason | None = None  # one that other values would probably meet too
         self._exempt: set[Any] = set()  # the owners of the tests that can be left out
-        self.reason: tuple[str, Site | None] | None = None  # why it stays eager
+        self.reason: Reason | None = None
         self.program: Program | None = None
         self.gradients: Gradients | None = None
         self._twice: list[Site] = []  # where the traced graph's backward was itself recorded
@@ -88,18 +103,21 @@ class Variant:
     def _current_settings(self) -> dict[str, Any]:
         return {source: eval(source, self._namespace) for source in _SETTINGS}
 
+    def _run(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if self._watcher:
+            return self._watcher.run(function, *args, **kwargs)
+        return function(*args, **kwargs)
+
     def record(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Run the step, and return its result. If it can be replayed, `results` then says how."""
         tracer, found = self.tracer, self.found
         if found.problem:
             self.reason = found.problem, None
-            with self._uses.listening():
-                return self.function(*args, **kwargs)
-        randomness = _host_randomness()
+            return self._run(self.function, *args, **kwargs)
         versions = [(x.storage.version, x.storage.unseen) for x in found.tensors]
         dropped = DroppedGrads(found, tracer)
-        with tracer.running(), self._uses.listening():
-            result = self.function(*args, **kwargs)
+        with tracer.running():
+            result = self._run(self.function, *args, **kwargs)
         self._bumps = {
             x.name: (x.storage.version - version, x.storage.unseen - unseen)
             for x, (version, unseen) in zip(found.tensors, versions, strict=True)
@@ -111,8 +129,6 @@ class Variant:
             self._exempt = self._left_to_afresh()
             if self._current_settings() != self._settings:
                 raise Untraceable("it changes a mode, or the default dtype or device")
-            if _host_randomness() != randomness or self._uses.has_entropy:
-                raise Untraceable("it draws random numbers from NumPy or from Python")
             if not self.reason:
                 self.results = Results(found, self._members, tracer, result, self._exempt)
                 self._dropped = dropped.unused(self._members, self.results)
@@ -126,7 +142,7 @@ class Variant:
 
     def _left_to_afresh(self) -> set[Any]:
         """The ids of the dicts whose plain values nothing else can have used."""
-        found, tracer, touched = self.found, self.tracer, self._uses.settings
+        found, tracer = self.found, self.tracer
         exempt = {id(each) for late in tracer.lates for each, _ in late.left}
         for optimizer in found.optimizers:
             groups, state = optimizer.param_groups, optimizer.state
@@ -134,22 +150,28 @@ class Variant:
                 ("param_groups", groups, groups),
                 ("state", state, state.values()),
             ):
-                ways = {(id(optimizer), name), (id(optimizer), EVERYTHING)} & touched
-                if ways or {id(held), id(vars(optimizer))} & found.shared:
+                is_read = self.usage and self.usage.has(type(optimizer), name)
+                if is_read or {id(held), id(vars(optimizer))} & found.shared:
                     exempt.difference_update(map(id, dicts))
         return exempt - found.shared - {id(each) for each in tracer.plain_dicts}
 
-    def _learn(self) -> None:
-        found, touched = self.found, self._uses.names
-        for kind, table, old, kept in found.skipped:
-            keys = {*old, *table} - kept
-            touched[kind] |= {x for x in keys if table.get(x, MISSING) is not old.get(x, MISSING)}
-        if "__getattribute__" in found.names:
-            touched = {kind: {EVERYTHING} for kind in touched}
-        self.is_void = any(not touched[kind] <= kept for kind, _, _, kept in found.skipped)
-        self.is_void |= bool(found.problem and touched.keys() - self._used.keys())
-        for kind, names in touched.items():
-            self._used[kind] = names.union(self._used.get(kind, ()))
+    def _judge_names(self) -> None:
+        """Decide whether the tests cover all that the call used."""
+        found, usage = self.found, self.usage
+        if usage is None:  # the call may still have imported a module that it names
+            self.is_void = not found.covers(found.assumed)
+        elif self._watcher and not self._watcher.is_complete:
+            self.is_void, self.lasting_reason = True, ("a debugger is running it", None)
+        else:
+            for name in found.implied:
+                usage.note(None, name, (self._judge_names.__code__, -1))
+            found.note_assignments(usage)
+            self.is_void = not found.is_informed if found.problem else not found.covers(usage)
+            if objection := found.objection(usage):
+                self.lasting_reason = self.tracer.reason or objection
+        if self.tracer.has_raised:
+            self.is_void, self.lasting_reason = True, self.tracer.reason
+        self.reason = self.lasting_reason or self.reason
 
     def trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """`record`, and then prepare to tell whether a later call is the same."""
@@ -157,8 +179,12 @@ class Variant:
             result = self.record(args, kwargs)
             if not self.reason:
                 self._trace_gradients()
-            self._learn()
+            self._judge_names()
+            if self.is_void:
+                return result
             self._tests = self._test_lines()
+            if self.found.problem or (self.lasting_reason and self._learnt):
+                del self._tests[_MOST_EAGER_TESTS:]
             self._written = self._written_tensors() if not self.reason else {}
             self._forget_values()
         if self.reason:
@@ -186,11 +212,11 @@ class Variant:
                 inputs[f"{held.name}._leaf"] = edge
         reachable = {*self._members, *results.escaped}
         try:
+            check_backward_is_self_contained(self.found, tracer.start, results.outputs)
             before = self.found.snapshot()
-            with self._uses.listening():
-                self.gradients = Gradients(
-                    tracer, results.outputs, inputs, results.unshared, reachable
-                )
+            self.gradients = self._run(
+                Gradients, tracer, results.outputs, inputs, results.unshared, reachable
+            )
             if not same(self.found.snapshot(), before):
                 raise Untraceable("its backward changes a Python value")
             if self.gradients.levels and local.state.mode is not RAISE:
@@ -203,10 +229,14 @@ class Variant:
         except Exception as error:  # the user's own backward will raise it from the right place
             self.reason = f"its backward raises {type(error).__name__}", None
 
+    def _reads_a_scheduler(self) -> bool:
+        usage, schedulers = self.usage, self.found.schedulers
+        return bool(usage and any(usage.has(type(x), key) for x in schedulers for key in vars(x)))
+
     def _test_lines(self) -> list[str]:
         found, tracer = self.found, self.tracer
         exempt = self._exempt & self._left_to_afresh() if self._exempt else set()
-        exempt |= set() if self._uses.has_scheduler else {LRScheduler}
+        exempt |= set() if self._reads_a_scheduler() else {LRScheduler}
         needed = [each.name for each in found.tensors]
         needed += [found.variables.get(id(x), "") for late in tracer.lates for x in late.args]
         if not self.reason:
@@ -217,12 +247,19 @@ class Variant:
         distinct = [each.name for each in found.tensors] + found.objects
         if not self.reason and self.results.assigns_to_containers:
             distinct += found.containers
+        elif IS in (self.usage or found.assumed).attributes:  # a module's own tables never alias
+            names = {name for key, name in found.variables.items() if "._" not in found.paths[key]}
+            distinct += [name for name in found.containers if name in names]
         distinct = [name for name in distinct if name not in found.scheduled]
         if len(distinct) > 1:
-            ids = ", ".join(f"id({name})" for name in distinct)
-            tests.append(
-                Test("", f"len({{{ids}}}) != {len(distinct)}", "which objects are one", None)
-            )
+            tests.append(Test("", _any_are_one(distinct), "which objects are one", None))
+        asked = (self.usage.identities if self.usage else set()) | found.assumed.identities
+        tests += [
+            Test("", f"id({name}) != {key}", f"the identity of {found.paths[key]}", None)
+            for key, name in found.variables.items()
+            if (key in asked or None in asked and name in distinct + found.containers)
+            and name not in found.scheduled
+        ]
         for buffer, members in self._members.items():
             if any(0 <= address - buffer.address < buffer.nbytes for address in tracer.placed):
                 tests += [
@@ -276,7 +313,7 @@ class Variant:
         self.found.forget()
         if not self.reason:
             self.results.forget()
-        del self.tracer, self._members, self._uses
+        del self.tracer, self._members, self._watcher
 
     def _function(self, body: list[str]) -> Callable[..., Any]:
         changed = self._constant(Declined(DIFFERS, "something that it can reach"))
@@ -297,7 +334,7 @@ class Variant:
 
     def compile(self) -> None:
         """Make `replay` run the step, now that a second call has matched."""
-        gradients = self.gradients
+        gradients, self.has_begun_compiling = self.gradients, True
         if self._twice:
             self.stay_eager(_TWICE, self._twice[0])
             return
@@ -432,7 +469,7 @@ class Variant:
                     return None
                 for generator, position in streams.items():
                     generator._restart(*position)
-                twin = Variant(self.function, args, kwargs, self._used, False)
+                twin = Variant(self.function, args, kwargs, self._learnt, False)
                 twin.record(args, kwargs)
                 outputs = None if twin.reason else [edge for edge, _ in twin.results.outputs]
                 return outputs and (twin.tracer.start, outputs)

@@ -5,16 +5,46 @@ from __future__ import annotations
 import builtins
 import collections
 import functools
+import sys
 import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .kinds import MISSING, PARTS, array_key, contents, is_library, names_in, same
-from .passes import Untraceable
+from .._core.sites import Location, Site
+from .._graph.tensor import Tensor
+from .bytecode import (
+    ATTRIBUTE,
+    CELL,
+    CONSTANT,
+    EVERYTHING,
+    GLOBAL,
+    IDENTITY,
+    IMPORT,
+    uses_in,
+    with_inner,
+)
+from .kinds import MISSING, PARTS, array_key, cached_results, contents, is_plain, same
+from .trust import (
+    home_of,
+    is_installed,
+    is_installed_module,
+    is_native,
+    is_open,
+    is_trusted,
+    package_of,
+)
+from .uses import CELLS, Name, Usage, imported_names, value_of
 
-_DYNAMIC = {"eval", "exec", "globals"}
-# Code with one of these names may look for an attribute that it does not name, or a missing one.
-_SEARCHES = {"getattr", "hasattr", "vars", "__dict__", "AttributeError"}
+MAX_VALUES = 50_000
+# Beyond this many functions, watching a call costs less than reading all that could run.
+_MOST_FUNCTIONS = 300
+# Code that names one of these may look for an attribute that is missing.
+_PROBES = {"getattr", "hasattr", "AttributeError"}
+_LAYER_METHODS = ("forward", "__call__")
+_NEUTRAL = ("builtins", "nbgrad", "operator")  # where the methods of its classes come from
+START = 0  # stands for the call itself, where the walk begins
+# The descriptors that only give what an object holds. The last is that of a named tuple's fields.
+_FIELDS = (types.MemberDescriptorType, types.GetSetDescriptorType, type(Location.op))
 
 
 class Test(NamedTuple):
@@ -35,20 +65,44 @@ class Slot(NamedTuple):
     path: str
 
 
-class Walk:
-    """Collects tests and slots, and follows functions, classes and modules to what they name."""
+class Table(NamedTuple):
+    """The attributes of a module, a class or an object, of which only some are followed."""
 
-    def __init__(self) -> None:
+    entries: Any
+    holder: int  # the id of that module, class or object
+    matters: Callable[[Usage, str, Any], bool]
+    follow: Callable[[str], None]
+    followed: set[str]
+
+
+class Walk:
+    """Collects tests and slots, and follows functions, classes and modules to what they name.
+
+    With `learnt`, it follows the names that watched calls have used. Without, it follows every name
+    in the user's code, and `needs_watching` says whether that leaves anything in doubt.
+    """
+
+    def __init__(self, learnt: Usage | None) -> None:
         self.tests: list[Test] = []
-        self.namespace: dict[str, Any] = {x.__name__: x for x in (same, contents, array_key)}
-        self.namespace["MISSING"] = MISSING
+        helpers = (same, contents, array_key, cached_results)
+        self.namespace: dict[str, Any] = {x.__name__: x for x in helpers} | {"MISSING": MISSING}
         self.slots: list[Slot] = []
         self.dicts: list[tuple[dict[Any, Any], dict[Any, Any], str, str]] = []
-        self.names: set[str] = set()  # in the user's code
+        self.is_informed = self.needs_watching = learnt is not None
+        self.assumed = Usage()
+        self.assumed.add(learnt or Usage())
+        self.codes: set[types.CodeType] = set()  # of the functions that the step could call
+        self.implied: set[str] = set()  # attributes that C code such as `attrgetter` may use
+        self.objections: dict[int, str] = {}  # by the id of each value that no test can cover
+        self.variable_values: list[tuple[str, Any]] = []  # in modules, classes and closures
+        self._links: dict[int, list[tuple[int, Name | None]]] = collections.defaultdict(list)
+        self._holder = START  # the id of the value that is being looked into
         self._entries: set[tuple[int, str]] = set()  # of namespaces, by their id
         self._owner: object = None
+        self._functions = 0
+        self._read_tables = self._read_names = 0  # how many there were at the last look
         self._waiting: collections.deque[tuple[Any, str, str, object]] = collections.deque()
-        self._tables: list[tuple[Any, str, set[str], Callable[[str, Any], bool]]] = []
+        self._tables: list[Table] = []
         self._bare: list[tuple[dict[str, Any], str, str]] = []  # functions' unused attributes
 
     def constant(self, value: Any) -> str:
@@ -60,23 +114,102 @@ class Walk:
     def _test(self, statement: str, differs: str, path: str, owner: object = None) -> None:
         self.tests.append(Test(statement, differs, path, self._owner or owner))
 
-    def _visit(self, value: Any, source: str, path: str, owner: object = None) -> None:
+    def _link(self, value: Any, name: Name | None = None, holder: int | None = None) -> None:
+        """Note that the step gets from the holder to a value, if it uses this name."""
+        self._links[self._holder if holder is None else holder].append((id(value), name))
+
+    def _visit(
+        self, value: Any, source: str, path: str, owner: object = None, name: Name | None = None
+    ) -> None:
+        self._link(value, name)
         self._waiting.append((value, source, path, self._owner or owner))
 
-    def _slot(self, read: Callable[[], Any], source: str, assignment: Any, path: str) -> None:
+    def _slot(
+        self,
+        read: Callable[[], Any],
+        source: str,
+        assignment: str | None,
+        path: str,
+        name: Name | None = None,
+    ) -> None:
         self.slots.append(Slot(read, read(), assignment, path))
-        self._visit(self.slots[-1].old, source, path)
+        self._visit(self.slots[-1].old, source, path, None, name)
+
+    def _object_to(self, value: Any, reason: str) -> None:
+        self.objections.setdefault(id(value), reason)
+        self.needs_watching = True
 
     def snapshot(self) -> tuple[Any, ...]:
         """What all that can be assigned to holds now, for `same` to compare."""
         return *[x.read() for x in self.slots], *[(*x[0].items(),) for x in self.dicts]
 
+    def objection(self, usage: Usage) -> tuple[str, Site | None] | None:
+        """Why a call that used these names cannot be replayed, and the line, if there is a why."""
+        sites: dict[int, Site | None] = {START: None}
+        reached = [START]
+        for holder in reached:  # which grows
+            if holder in self.objections:
+                return self.objections[holder], sites[holder]
+            for held, name in self._links.get(holder, ()):
+                site = usage.site_of(*name) if name else sites[holder]
+                if held not in sites and (site or not name):
+                    sites[held] = site
+                    reached.append(held)
+        return None
+
+    def covers(self, usage: Usage) -> bool:
+        """Whether the tests cover all the names that a call has used."""
+        unforeseen = usage.variables.keys() - self.assumed.variables.keys()
+        return not any(scope in usage.scopes for scope, _ in unforeseen) and not any(
+            key not in table.followed and table.matters(usage, key, entry)
+            for table in self._tables
+            for key, entry in list(table.entries.items())
+        )
+
     def _follow_names(self) -> None:
         """Visit what the names that have been met so far could lead to."""
-        for table in self._tables:
-            self._named_entries(*table)
-        while self._bare and self.names & _SEARCHES:
-            self._visit(*self._bare.pop())
+        self._holder = START
+        for scope, name in list(self.assumed.variables):
+            if scope in self.assumed.scopes:
+                self._variable(self.assumed.scopes[scope], name)
+        names = sum(map(len, self.assumed.attributes.values()))
+        unread = self._tables[self._read_tables if names == self._read_names else 0 :]
+        self._read_tables, self._read_names = len(self._tables), names
+        for table in unread:
+            if self._is_too_large():
+                return
+            self._holder = table.holder
+            for key, entry in list(table.entries.items()):
+                if key not in table.followed and table.matters(self.assumed, key, entry):
+                    table.followed.add(key)
+                    table.follow(key)
+        if EVERYTHING in self.assumed.attributes or self._probes():
+            while self._bare:
+                self._visit(*self._bare.pop())
+
+    def _is_too_large(self) -> bool:
+        return len(self.tests) + len(self._waiting) > MAX_VALUES
+
+    def _probes(self) -> bool:
+        return any(name in _PROBES for _, name in self.assumed.variables)
+
+    def _variable(self, scope: dict[str, Any], name: str) -> None:
+        if name in scope or scope is sys.modules or not hasattr(builtins, name):
+            self._entry(scope, name, name, (id(scope), name))
+        elif not is_trusted(getattr(builtins, name)):
+            self._entry(vars(builtins), name, name, (id(scope), name))
+
+    def _entry(self, table: Any, key: str, path: str, name: Name | None = None) -> None:
+        """Follow one entry of a namespace, which is the same namespace in every call."""
+        if (id(table), key) in self._entries:
+            self._link(table.get(key, MISSING), name)
+            return
+        self._entries.add((id(table), key))
+        where, label = self.constant(table), self.constant(key)
+        assignment = f"{where}[{label}] = {{}}" if type(table) is dict else None
+        source = f"{where}[{label}]" if key in table else f"{where}.get({label}, MISSING)"
+        self._slot(functools.partial(table.get, key, MISSING), source, assignment, path, name)
+        self.variable_values.append((path, self.slots[-1].old))
 
     def _function_attributes(self, function: Any, name: str, path: str, usual: bool) -> None:
         """Few functions have attributes, so a test that they still have none is mostly spared."""
@@ -85,72 +218,170 @@ class Walk:
 
     def _function(self, function: types.FunctionType, name: str) -> None:
         code, scope, path = function.__code__, function.__globals__, function.__qualname__
-        where = self.constant(scope)
-        differs = (
-            f"{name}.__code__ is not {self.constant(code)} or {name}.__globals__ is not {where}"
-        )
-        self._test("", differs, path)
-        for k, cell in enumerate(function.__closure__ or ()):
+        differs = f"{name}.__code__ is not {self.constant(code)}"
+        self._test("", f"{differs} or {name}.__globals__ is not {self.constant(scope)}", path)
+        trusted = is_trusted(function)
+        cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+        for k, (variable, cell) in enumerate(cells.items()):
             source = f"{name}.__closure__[{k}]"
-            reading = (
-                f"contents({source})" if contents(cell) is MISSING else f"{source}.cell_contents"
+            is_empty = contents(cell) is MISSING
+            self._slot(
+                functools.partial(contents, cell),
+                f"contents({source})" if is_empty else f"{source}.cell_contents",
+                f"{source}.cell_contents = {{}}",
+                variable,
+                None if trusted else (CELLS, variable),
             )
-            assignment = f"{source}.cell_contents = {{}}"
-            self._slot(functools.partial(contents, cell), reading, assignment, code.co_freevars[k])
-        if is_library(scope.get("__name__")):
+            self.variable_values += [] if trusted else [(variable, contents(cell))]
+        if trusted:
             return
+        self.codes.update(with_inner(code))
         for part in ("__defaults__", "__kwdefaults__"):
             if getattr(function, part):
                 self._visit(getattr(function, part), f"{name}.{part}", f"{path}.{part}")
         self._function_attributes(function, name, path, not vars(function))
-        used, names = names_in(code)
-        self.names |= names
-        for each in used:
-            if each in _DYNAMIC and each not in scope:
-                raise Untraceable(f"{path} calls {each}()")
-            if each in scope or not hasattr(builtins, each):
-                self._entry(scope, where, each, each)
+        self._functions += 1
+        if is_installed(code.co_filename) or self._functions > _MOST_FUNCTIONS:
+            self.needs_watching = True
+        elif not self.is_informed:
+            self._assume_uses(function, {key: contents(cell) for key, cell in cells.items()})
 
-    def _entry(self, table: Any, where: str, key: str, path: str) -> None:
-        if (id(table), key) not in self._entries:
-            self._entries.add((id(table), key))
-            name, read = self.constant(key), functools.partial(table.get, key, MISSING)
-            assignment = f"{where}[{name}] = {{}}" if type(table) is dict else None
-            source = f"{where}[{name}]" if key in table else f"{where}.get({name}, MISSING)"
-            self._slot(read, source, assignment, path)
+    def _assume_uses(self, function: types.FunctionType, closure: dict[str, Any]) -> None:
+        """Take it that every instruction of a function runs."""
+        assumed, scope = self.assumed, function.__globals__
+        assumed.scopes |= {id(scope): scope, id(sys.modules): sys.modules}
+        for kind, name, owner, *_ in uses_in(function.__code__):
+            if kind == GLOBAL:
+                assumed.variables[id(scope), name] = None
+            elif kind == CELL:
+                assumed.variables[CELLS, name] = None
+            elif kind == IMPORT:
+                for each in imported_names(name, scope):
+                    assumed.variables[id(sys.modules), each] = None
+            elif type(name) is not str and name.kind == CONSTANT and not name.attributes:
+                assumed.note(None, name.root)
+            elif kind == IDENTITY or name == EVERYTHING or type(name) is not str:
+                self.needs_watching = True
+            else:
+                assumed.note(None, name)
+                held = value_of(owner, scope, lambda: closure) if kind == ATTRIBUTE else None
+                if isinstance(held, types.ModuleType):
+                    assumed.note(held, name)
 
-    def _could_be_named(self, key: str, entry: Any) -> bool:
-        is_public = not key.startswith("_") and not isinstance(entry, types.ModuleType)
-        return key in self.names or (is_public and bool(self.names & _SEARCHES))
+    def _module(self, module: types.ModuleType, path: str) -> None:
+        """Follow the entries of a module that the step could name."""
+        entries, trusted = vars(module), is_trusted(module)
+        is_library = not trusted and is_installed_module(entries.get("__name__"))
+        self.needs_watching |= is_library
 
-    def _namespace_of(self, value: Any, path: str) -> None:
-        """Watch what the user's code could name in a module or a class of the user's."""
-        if isinstance(value, types.ModuleType) and not is_library(value.__name__):
-            self._tables.append((vars(value), path, set(), self._could_be_named))
-        if not isinstance(value, type):
+        def matters(usage: Usage, key: str, entry: Any) -> bool:
+            owners = usage.attributes.get(key, {})
+            if module in owners or (key == "__getattr__" and not trusted):
+                return True
+            if trusted:  # `x.sum()` alone is no reason to test `np.sum` at each call
+                is_named = None in owners or module in usage.attributes.get(EVERYTHING, ())
+                return is_named and not key.startswith("_") and not _is_fixed(entry)
+            if is_library:  # it may be huge, so only a watched call can say which parts matter
+                is_guess = usage is self.assumed and not self.is_informed
+                is_searched = module in usage.attributes.get(EVERYTHING, ())
+                return (None in owners and not is_guess) or (is_searched and key[0] != "_")
+            return None in owners or (not key.startswith("__") and usage.has(module, key))
+
+        def follow(key: str) -> None:
+            entry, name = entries[key], None if key == "__getattr__" else (module, key)
+            if trusted and (_is_fixed(entry) or is_plain(entry)):
+                source = f"{self.constant(entries)}[{self.constant(key)}]"
+                self._test("", f"{source} is not {self.constant(entry)}", f"{path}.{key}")
+            else:
+                self._entry(entries, key, f"{path}.{key}", name)
+
+        self._tables.append(Table(entries, id(module), matters, follow, set()))
+        if not trusted:
+            self._test("", f"len({self.constant(entries)}) != {len(entries)}", path)
+
+    def _class(self, kind: type) -> None:
+        """Follow what the step could find in a class, in its bases and in their metaclass."""
+        self._link(kind)
+        if (id(kind), "") in self._entries or is_native(kind):
             return
+        self._entries.add((id(kind), ""))
+        holder, self._holder = self._holder, id(kind)
+        if not is_trusted(kind):
+            self._user_class(kind)
+            for each in (*kind.__bases__, type(kind)):
+                self._class(each)
+        elif package_of(kind.__module__) == "nbgrad":
+            is_tensor = kind is not Tensor and issubclass(kind, Tensor)
+            self._class(Tensor) if is_tensor else self._own_class(kind)
+        self._holder = holder
+
+    def _user_class(self, kind: type) -> None:
+        entries = vars(kind)
         # A library may call what its own classes define, such as `forward`.
-        inherited = {key for x in value.__mro__ if is_library(x.__module__) for key in vars(x)}
+        inherited = {key for each in kind.__mro__ if is_trusted(each) for key in vars(each)}
 
-        def matters(key: str, entry: Any) -> bool:
-            if not callable(entry) and not isinstance(entry, tuple(PARTS)):
-                if not hasattr(type(entry), "__get__"):
-                    return not key.startswith(("__", "_abc_"))
-                if not hasattr(entry, "__dict__"):  # it gives what the instance holds
-                    return False
-            named = key in self.names or "getattr" in self.names
-            return named or key in inherited or key.startswith("__")
+        is_library = is_installed_module(kind.__module__)
+        follows_watcher = self.is_informed or is_library
+        self.needs_watching |= is_library
+        functions = {key: x for key, x in entries.items() if type(x) is types.FunctionType}
+        methods = {key: x.__code__ for key, x in functions.items() if is_open(x)}
+        self.codes.update(methods.values())
 
-        for each in value.__mro__:
-            if not is_library(each.__module__) and (id(each), "") not in self._entries:
-                self._entries.add((id(each), ""))
-                self._tables.append((table := vars(each), each.__name__, set(), matters))
-                self._test("", f"len({self.constant(table)}) != {len(table)}", each.__name__)
+        def is_implicit(key: str, entry: Any) -> bool:
+            is_method = callable(entry) or isinstance(entry, tuple(PARTS))
+            return is_method and (key in inherited or key.startswith("__") or key == "keys")
 
-    def _named_entries(
-        self, table: Any, path: str, done: set[str], matters: Callable[[str, Any], bool]
-    ) -> None:
-        for key, entry in list(table.items()):
-            if key not in done and matters(key, entry):
-                done.add(key)
-                self._entry(table, self.constant(table), key, f"{path}.{key}")
+        def matters(usage: Usage, key: str, entry: Any) -> bool:
+            if isinstance(entry, _FIELDS) or key.startswith("_abc_"):
+                return False
+            if key.startswith("__") and not is_implicit(key, entry):
+                return key in usage.attributes
+            if follows_watcher and key in methods:
+                return (
+                    methods[key] in usage.codes or key in usage.attributes and usage.has(kind, key)
+                )
+            is_data = not callable(entry) and not hasattr(type(entry), "__get__")
+            if is_implicit(key, entry) or (is_data and not follows_watcher):
+                return True
+            return usage.has(kind, key)
+
+        def follow(key: str) -> None:
+            name = None if is_implicit(key, entries[key]) else (kind, key)
+            self._entry(entries, key, f"{kind.__name__}.{key}", name)
+
+        self._tables.append(Table(entries, id(kind), matters, follow, set()))
+        self._test("", f"len({self.constant(entries)}) != {len(entries)}", kind.__name__)
+
+    def _own_class(self, kind: type) -> None:
+        """Test the methods of one of nbgrad's classes that the step names, or that are patched."""
+        entries = {key: x for each in kind.__mro__[-2::-1] for key, x in vars(each).items()}
+        methods = {k: x for k, x in entries.items() if callable(x) or type(x) is property}
+        patched = {key for key, entry in methods.items() if _is_patch(entry)}
+
+        def matters(usage: Usage, key: str, entry: Any) -> bool:
+            if key in patched or key in _LAYER_METHODS:
+                return True
+            is_private = key.startswith("_") and not (kind is Tensor and key.endswith("__"))
+            return not is_private and key in usage.attributes and usage.has(kind, key)
+
+        def follow(key: str) -> None:
+            source, path = f"{self.constant(kind)}.{key}", f"{kind.__name__}.{key}"
+            if key in patched:
+                self._visit(getattr(kind, key), source, path)
+            else:
+                self._test("", f"{source} is not {self.constant(getattr(kind, key))}", path)
+
+        self._tables.append(Table(methods, id(kind), matters, follow, set()))
+
+
+def _is_fixed(entry: Any) -> bool:
+    """Whether the identity of a trusted module's entry says all that there is to say of it."""
+    return callable(entry) and not isinstance(entry, type) and is_trusted(entry)
+
+
+def _is_patch(entry: Any) -> bool:
+    """Whether an entry of one of nbgrad's classes has come from elsewhere."""
+    function = getattr(entry, "fget" if type(entry) is property else "__func__", entry)
+    if isinstance(function, types.FunctionType):
+        return not is_trusted(function)
+    return not isinstance(entry, type) and package_of(home_of(function)) not in _NEUTRAL
