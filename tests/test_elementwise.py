@@ -430,7 +430,8 @@ def test_outside_values_are_frozen_at_the_first_call():
     gain, table = 2, [1.0]
     assert op(leaf([1.0])).item() == 3
     gain, table[0] = 5, 7.0
-    assert op(leaf([1.0], nbgrad.float32)).item() == 3
+    with pytest.warns(UserWarning, match="has changed since the first call"):
+        assert op(leaf([1.0], nbgrad.float32)).item() == 3
 
 
 @pytest.mark.parametrize(

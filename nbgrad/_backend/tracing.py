@@ -14,6 +14,7 @@ from .loops import Input, Launch, Output
 
 tracers: list[Any] = []  # of all threads. Testing it is quicker than asking this thread's state.
 _lasting: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+_rechecked: weakref.WeakKeyDictionary[Any, set[object]] = weakref.WeakKeyDictionary()  # by tracer
 
 
 @dataclass(eq=False)
@@ -127,3 +128,16 @@ def afresh(function: Callable[..., Any], undo: Callable[..., object], *args: Any
     if tracers and (tracer := local.state.tracer):
         return tracer.afresh(function, undo, args)
     return function(*args)
+
+
+def recheck(check: Callable[[], tuple[Any, ...]], subject: object) -> None:
+    """Call `check`, which changes nothing. A compiled step calls it again before each run.
+
+    The step is traced again if the result differs. It makes one check of each `subject`.
+    """
+    tracer = local.state.tracer if tracers else None
+    if not tracer or tracer.stage:
+        check()
+    elif subject not in (done := _rechecked.setdefault(tracer, set())):
+        done.add(subject)
+        tracer.afresh(check, lambda: None, ())

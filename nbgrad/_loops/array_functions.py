@@ -15,6 +15,7 @@ from .._core import dtypes
 from .._core.dtypes import dtype
 from .._scalar.expr import Expr
 from .._scalar.ops.logic import where
+from .._scalar.reader.builder import Options
 from .._scalar.reader.limits import Refusal
 from .._scalar.reader.values import FALSE, is_number, kind_of, widest
 from . import ir
@@ -31,7 +32,6 @@ from .arrays import (
     handles,
     mapped,
     mismatch,
-    narrowed,
     rank_of,
     shape_from,
     steps_in,
@@ -41,12 +41,20 @@ from .arrays import (
 )
 from .emitter import Emitter
 from .integers import ONE, ZERO, minus, plus, times, whole
+from .promotion import FLOAT64, UINT64
 from .values import Array, Indices, Pending, View
+
+
+def _holding(e: Emitter, *numbers: Any) -> dtype:
+    """The dtype of an array that is made from these numbers."""
+    return e.array_dtype(e.dtype_of(widest(*numbers)), e.common_type(*numbers))
 
 
 @handles(np.full)
 def _full(e: Emitter, shape: Any, fill_value: Any, dtype: Any = None) -> View:
-    to = as_dtype(dtype, e.dtype_of(kind_of(0.0 if fill_value is None else fill_value)))
+    to = (
+        _holding(e, 0.0 if fill_value is None else fill_value) if dtype is None else as_dtype(dtype)
+    )
     array = e.allocate(shape_from(e, shape), to)
     return array if fill_value is None else write(e, array, fill_value)
 
@@ -75,7 +83,7 @@ def _from_items(e: Emitter, items: Any, dtype: Any = None) -> View:
     rows = [_from_items(e, each) if isinstance(each, tuple) else each for each in items]
     inner: tuple[Expr, ...]
     if all(map(is_number, rows)):
-        inner, to = (), e.dtype_of(widest(*rows))
+        inner, to = (), _holding(e, *rows)
     else:
         inner = as_array(rows[0]).shape
         to = functools.reduce(dtypes.promote_types, [as_array(each).dtype for each in rows])
@@ -100,12 +108,12 @@ def _arange(e: Emitter, *bounds: Any, dtype: Any = None) -> Pending:
         as_dtype(dtype, ir.INT),
         shape_from(e, at_least_zero(e, steps_in(e, start, stop, step))),
     )
-    return Pending(to, shape, lambda at: narrowed(e, plus(start, times(at[0], step)), to), ())
+    return Pending(to, shape, lambda at: e.cast(plus(start, times(at[0], step)), to.numpy), ())
 
 
 @handles(np.linspace)
 def _linspace(e: Emitter, start: Any, stop: Any, num: Any = 50) -> Pending:
-    shape = shape_from(e, num)
+    shape, start, stop = shape_from(e, num), e.cast(start, FLOAT64), e.cast(stop, FLOAT64)
     gaps = e.scalar(max, e.let(minus(shape[0], 1)), 1)
     step = e.scalar(operator.truediv, e.scalar(operator.sub, stop, start), gaps)
 
@@ -119,7 +127,7 @@ def _linspace(e: Emitter, start: Any, stop: Any, num: Any = 50) -> Pending:
 @handles(np.eye, np.identity)
 def _eye(e: Emitter, n: Any, *, dtype: Any = None) -> Pending:
     to = as_dtype(dtype, ir.REAL)
-    return Pending(to, shape_from(e, (n, n)), lambda at: narrowed(e, at[0] == at[1], to), ())
+    return Pending(to, shape_from(e, (n, n)), lambda at: e.cast(at[0] == at[1], to.numpy), ())
 
 
 @handles("fill")
@@ -194,7 +202,10 @@ def _reduction(combine: Any, identity: Any) -> Callable[..., Any]:
             def step(at: Indices, total: list[Expr]) -> list[Expr]:
                 return [e.convert(e.scalar(combine, total[0], element(e, part, at)), kind)]
 
-            return e.fold(part.shape, step, e.convert(identity, kind))[0]
+            total = e.fold(part.shape, step, e.convert(identity, kind))[0]
+            if kind == "i" and a.dtype is dtypes.uint8:
+                return e.typed(total, UINT64)
+            return e.cast(total, a.dtype.numpy) if kind == "f" else total
 
         return _along(e, as_array(a), axis, a.dtype if kind == "f" else e.dtype_of(kind), reduce)
 
@@ -219,7 +230,8 @@ def _extreme(beats: Any, position: bool) -> Callable[..., Any]:
             empty = functools.reduce(times, part.shape) == 0
             e.check(empty, ValueError, "an empty array has no extreme", "test its size first")
             first = e.convert(element(e, part, [ZERO] * len(part.shape)), a.dtype.kind)
-            return e.fold(part.shape, step, first, ZERO, ZERO)[position]
+            best, index, _ = e.fold(part.shape, step, first, ZERO, ZERO)
+            return index if position else e.typed(best, a.dtype.numpy)
 
         return _along(e, as_array(a), axis, ir.INT if position else a.dtype, reduce)
 
@@ -236,12 +248,16 @@ handles(np.argmin, "argmin")(_extreme(operator.lt, True))
 def _mean(e: Emitter, a: Any, axis: Any = None) -> Any:
     total = _sum(e, a, axis)
     count = e.convert(_size(e, a) if axis is None else a.shape[axis], "f")
-    return mapped(e, operator.truediv, total, count)
+    with e.compiled_with(Options()):  # so that the count does not widen the result
+        mean = mapped(e, operator.truediv, total, count)
+    return e.cast(mean, a.dtype.numpy) if is_number(mean) and a.dtype.kind == "f" else mean
 
 
 @handles(np.linalg.norm)
 def _norm(e: Emitter, x: Any) -> Any:
-    return e.scalar(math.sqrt, _sum(e, mapped(e, np.square, x)))
+    wide = Pending(ir.REAL, as_array(x).shape, lambda at: e.cast(element(e, x, at), FLOAT64), ())
+    norm = e.scalar(math.sqrt, _sum(e, mapped(e, np.square, wide)))  # a float32 square may overflow
+    return e.cast(norm, x.dtype.numpy) if x.dtype.kind == "f" else norm
 
 
 @handles(np.dot, np.matmul, "dot")

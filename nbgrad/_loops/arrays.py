@@ -20,9 +20,11 @@ from .._scalar.reader.values import is_number, kind_of
 from . import ir
 from .emitter import FIRST, SECOND, Emitter
 from .integers import ONE, ZERO, bare, minus, plus, times, whole
+from .promotion import UFUNCS, ufunc_result, unified
 from .values import Array, Bound, Indices, Pending, View
 
 USE_LOOP = "write it as a loop over the elements, or do it outside the kernel"
+_SUPPORTED_DTYPES = "use a float, a signed integer, uint8 or bool"
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}  # each takes the emitter, then the call's arguments
 METHODS: dict[str, Callable[..., Any]] = {}
 
@@ -50,7 +52,9 @@ def rank_of(value: Any) -> int:
     return 0 if is_number(value) else len(as_array(value).shape)
 
 
-def element(e: Emitter, value: Any, indices: Indices, shape: Indices | None = None) -> Any:
+def element(
+    e: Emitter, value: Any, indices: Indices, shape: Indices | None = None, fused: bool = False
+) -> Any:
     """An element of a number or an array, which is broadcast to `shape` if that is given."""
     if not isinstance(value, Array):
         return value
@@ -62,7 +66,9 @@ def element(e: Emitter, value: Any, indices: Indices, shape: Indices | None = No
                 own[-1] = ir.fresh(ir.INT, "i")
                 e.emit(ir.Stretch(own[-1], index, size))
         indices = own
-    return e.load(value.at(indices)) if isinstance(value, View) else value.element(indices)
+    if isinstance(value, View):
+        return e.load(value.at(indices))
+    return value.uncast(indices) if fused and value.uncast else value.element(indices)
 
 
 def mismatch(e: Emitter, fails: Expr, a: Expr, b: Expr) -> None:
@@ -98,34 +104,57 @@ def mapped(e: Emitter, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return e.scalar(function, *args, **kwargs)
     if isinstance(function, np.ufunc) and (len(args) > function.nin or kwargs):
         raise Refusal("a ufunc's `out` and keywords are not supported", "write `out[:] = ...`")
-    if all(
-        each.dtype.kind == "b" if isinstance(each, Array) else kind_of(each) == "b"
-        for each in given
-    ):
+    # Numba turns an expression of operators and ufuncs into one scalar function, and casts only
+    # its result. So `(a + b) // 2` does not wrap round in the middle, as it does in NumPy.
+    ufunc = function if isinstance(function, np.ufunc) else UFUNCS.get(function)
+    is_operator = getattr(function, "__module__", "") == "_operator"
+    fused = e.options.compiled and (is_operator or function is ufunc)
+    types = tuple(x.dtype.numpy if isinstance(x, Array) else _type_or_none(e, x) for x in given)
+    if not fused and all(each is not None and each.kind == "b" for each in types):
         function = _ON_MASKS.get(function, function)
-    shape = _broadcast(e, [each.shape for each in arrays])
+    shape, options = _broadcast(e, [each.shape for each in arrays]), e.options
 
     def compute(indices: Indices) -> Any:
         named = {key: element(e, each, indices, shape) for key, each in kwargs.items()}
-        value = e.scalar(function, *(element(e, x, indices, shape) for x in args), **named)
-        return narrowed(e, value, common) if common.kind == kind_of(value) == "i" else value
+        operands = [element(e, each, indices, shape, fused) for each in args]
+        with e.compiled_with(options._replace(numpy_errors=options.compiled)):
+            return e.scalar(function, *operands, **named)
 
     numbers = arrays[1:] if function is np.where and arrays[0] is args[0] else arrays
     common = functools.reduce(dtypes.promote_types, [x.dtype for x in numbers], dtypes.bool)
     with e.nested():  # only to learn the kind of the result
         kind = kind_of(compute([ir.fresh(ir.INT) for _ in shape]))
-    return Pending(
-        common if common.kind == kind else e.dtype_of(kind), shape, compute, _sources(given)
-    )
+    by_numba = None
+    if all(each is not None for each in types):
+        if function is np.where:
+            by_numba = unified(types[1:], True)
+        elif ufunc:
+            by_numba = ufunc_result(ufunc, types)
+    if by_numba is not None and by_numba.kind == "b":
+        kind = "b"
+    to = e.array_dtype(common if common.kind == kind else e.dtype_of(kind), by_numba)
+    uncast = compute if fused else None
+    return Pending(to, shape, lambda at: e.cast(compute(at), to.numpy), _sources(given), uncast)
+
+
+def _type_or_none(e: Emitter, value: Any) -> Any:
+    return e.type_of(value) if is_number(value) else None
+
+
+def vectorized(e: Emitter, function: Callable[..., Any], args: Sequence[Any]) -> View:
+    """A new array of what a function of numbers gives for each element of some arrays."""
+    shape = _broadcast(e, [each.shape for each in args if isinstance(each, Array)])
+
+    def compute(indices: Indices) -> Any:
+        return function(*(element(e, each, indices, shape) for each in args))
+
+    with e.nested():  # only to learn the type of the result
+        to = as_dtype(e.type_of(compute([ir.fresh(ir.INT) for _ in shape])))
+    return copied(e, Pending(to, shape, compute, ()))
 
 
 _ON_MASKS = {operator.add: operator.or_, operator.mul: operator.and_}
 _ON_MASKS |= {np.add: operator.or_, np.multiply: operator.and_}
-
-
-def narrowed(e: Emitter, value: Any, to: dtype) -> Expr:
-    """A number, rounded or wrapped to a dtype."""
-    return e.let(cast(cast(e.convert(value, kind_of(value)), to), e.dtype_of(to.kind)))
 
 
 def write(e: Emitter, target: View, value: Any, adds: bool = False) -> View:
@@ -155,8 +184,10 @@ def _may_clash(e: Emitter, target: View, source: View) -> bool:
     return len(own) != len(other) or not all(map(e.are_equal, own, other))
 
 
-def assign(e: Emitter, target: View, value: Any, adds: bool = False) -> None:
-    """`target[...] = value`, or `+=`. An overlapping value is read first."""
+def assign(
+    e: Emitter, target: View, value: Any, adds: bool = False, reads_first: bool = True
+) -> None:
+    """`target[...] = value`, or `+=`. With `reads_first`, an overlapping value is copied."""
     if isinstance(value, tuple):
         value = FUNCTIONS[np.array](e, value)
     if isinstance(value, Array):
@@ -165,7 +196,7 @@ def assign(e: Emitter, target: View, value: Any, adds: bool = False) -> None:
         for size, total in zip(value.shape[::-1], target.shape[::-1], strict=False):
             if size is not ONE and not e.are_equal(size, total):
                 mismatch(e, (size != total) & (size != 1), size, total)
-        if any(_may_clash(e, target, each) for each in _sources([value])):
+        if reads_first and any(_may_clash(e, target, each) for each in _sources([value])):
             value = copied(e, value)
     write(e, target, value, adds)
 
@@ -272,13 +303,18 @@ def as_dtype(given: Any, default: dtype | None = None) -> dtype:
     """Read a `dtype=` argument: one of NumPy's or of Numba's."""
     if given is None and default is not None:
         return default
-    try:
-        found = dtypes.FROM_NUMPY[np.dtype(str(given) if is_numba_type(given) else given)]
-    except (TypeError, KeyError):
-        found = dtypes.complex128
-    if found.kind == "c":
-        raise Refusal("this dtype is not supported", "use a float, a signed integer, uint8 or bool")
+    found = dtypes.FROM_NUMPY.get(as_number_type(given))
+    if found is None or found.kind == "c":
+        raise Refusal("this dtype is not supported", _SUPPORTED_DTYPES)
     return found
+
+
+def as_number_type(given: Any) -> np.dtype:
+    """The type that a call such as `np.uint32(x)` or `numba.int8(x)` converts to."""
+    try:
+        return np.dtype(str(given) if is_numba_type(given) else given)  # type: ignore[no-any-return]
+    except TypeError:
+        raise Refusal("this dtype is not supported", _SUPPORTED_DTYPES) from None
 
 
 def is_numba_type(value: Any) -> bool:

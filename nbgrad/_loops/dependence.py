@@ -49,7 +49,8 @@ def has_lanes(value: Expr, varying: set[Expr]) -> bool:
         if each in varying or not wide.isdisjoint(printed_operands(each)):
             wide.add(each)
             kinds = [x.dtype for x in (each, *printed_operands(each))]
-            if not {ir.INT, ir.REAL, ir.BOOL}.issuperset(kinds):
+            rounds = each.op == "cast" and all(x.kind == "f" for x in kinds)  # through float32
+            if not (rounds or {ir.INT, ir.REAL, ir.BOOL}.issuperset(kinds)):
                 return False
             if each.expansion is None and each.op not in _IN_LANES:
                 return False

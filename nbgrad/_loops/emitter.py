@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import contextlib
+import functools
 import re
 from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterator
@@ -15,17 +16,20 @@ from .._core import dtypes
 from .._core.dtypes import dtype
 from .._core.errors import explain
 from .._graph.tensor import Tensor
-from .._scalar.expr import CONSTANT, SYMBOL, Expr, native
+from .._scalar.expr import CONSTANT, SYMBOL, Expr, native, walk
 from .._scalar.op import cast
 from .._scalar.ops.logic import where
-from .._scalar.reader import library
+from .._scalar.reader import library, widths
 from .._scalar.reader.builder import Builder
+from .._scalar.reader.comparisons import compares_floats
+from .._scalar.reader.frozen import Frozen, is_read_in_place
 from .._scalar.reader.limits import Refusal, Stop
 from .._scalar.reader.values import FALSE, TRUE, is_number, kind_of
-from . import ir
+from . import arithmetic, ir
 from .integers import ONE, ZERO, Form, combined, linear, minus, times, whole
 from .ir import INT, REAL, Block
-from .values import Indices, View
+from .promotion import FLOAT32, FLOAT64, FULL_WIDTH, INT32, INT64, UINT64, kind_of_type, unified
+from .values import Array, Indices, View
 
 FIRST, SECOND = "<first>", "<second>"  # stand for a check's details in its message
 
@@ -38,11 +42,23 @@ class Failure(NamedTuple):
 
 
 class Emitter(Builder):
-    """The state of one reading. Floats are float64 and integers int64, whatever arrays hold."""
+    """The state of one reading.
 
-    def __init__(self, name: str, check_bounds: bool, frozen: dict[Hashable, Any]) -> None:
+    Every number is held as a float64, an int64 or a bool. One of a narrower type is rounded or
+    wrapped round after each operation, and `type_of` remembers its type.
+
+    promotes_as_numba: whether new arrays get Numba's dtypes in code that it compiles, or NumPy's.
+    promotion_matters: whether the two have differed.
+    """
+
+    def __init__(
+        self, name: str, check_bounds: bool, frozen: dict[Hashable, Frozen], promotes_as_numba: bool
+    ) -> None:
         super().__init__(name, REAL, floating=False)
         self.check_bounds, self.frozen = check_bounds, dict(frozen)
+        self.promotes_as_numba, self.promotion_matters = promotes_as_numba, False
+        self._in_library = False
+        self._types: dict[Expr, np.dtype] = {}
         self.block: Block = []
         self.errors: dict[Failure, int] = {}
         self.arrays: list[ir.Root] = []
@@ -66,15 +82,35 @@ class Emitter(Builder):
     def step(self) -> None:
         """Loops stay loops here, so reading needs no limit."""
 
-    def outside(self, owner: Any, name: Hashable, fetch: Callable[[], Any]) -> Any:
-        key = (id(owner), name)
-        if key not in self.frozen:
-            self.frozen[key] = _snapshot(fetch()), owner
-        return self._adopted(self.frozen[key][0])
+    def outside(
+        self, owner: Any, name: Hashable, fetch: Callable[[], Any], can_be_rebound: bool = True
+    ) -> Any:
+        return self._adopted(super().outside(owner, name, fetch, can_be_rebound))
+
+    def snapshot(self, value: Any) -> Any:
+        if isinstance(value, Tensor):
+            raise Refusal(
+                "a tensor from outside the function gets no gradient", "pass it as an argument"
+            )
+        if isinstance(value, np.ndarray) and value.ndim:
+            if value.dtype not in dtypes.FROM_NUMPY or value.dtype.kind == "c":
+                raise Refusal(
+                    f"arrays of {value.dtype} are not supported", "convert it with astype"
+                )
+            in_place = is_read_in_place(value)
+            return value.view(np.ndarray) if in_place else np.array(value, order="C")
+        if isinstance(value, tuple | list):
+            return getattr(value, "_make", tuple)(map(self.snapshot, value))
+        if isinstance(value, np.generic | np.ndarray):
+            is_narrow = value.dtype.kind in "iu" or value.dtype == FLOAT32
+            return _constant_class(value.dtype)(value.item()) if is_narrow else value.item()
+        return value
 
     def _adopted(self, value: Any) -> Any:
         if isinstance(value, tuple):
             return getattr(value, "_make", tuple)(map(self._adopted, value))
+        if isinstance(value, int) and self.type_of(value).type is np.uint64:
+            return self.typed(widths.wrapped_constant(value, UINT64), UINT64)
         if isinstance(value, np.ndarray) and id(value) not in self._named:
             self.constants.append(value)
             self._named[id(value)] = self.argument(dtypes.FROM_NUMPY[value.dtype], value.ndim)
@@ -118,8 +154,83 @@ class Emitter(Builder):
                 self._forms[target] = linear(value, self._forms)
                 if value in self._forms[target]:
                     del self._forms[target]
+            if self.loop_depth and any(map(compares_floats, walk([value]))):
+                self.comparisons[target] = self.user_line()
             self.emit(ir.Let(target, value))
         return self._known[value]
+
+    def type_of(self, number: Any) -> np.dtype:
+        own = self._types.get(number) if isinstance(number, Expr) else getattr(number, "type", None)
+        return super().type_of(number) if own is None else own
+
+    def array_type(self, value: Any) -> tuple[np.dtype, int, str] | None:
+        if not isinstance(value, Array):
+            return None
+        layout = "C"
+        if isinstance(value, View) and not self._is_packed(value.shape[::-1], value.strides[::-1]):
+            layout = "F" if self._is_packed(value.shape, value.strides) else "A"
+        return value.dtype.numpy, len(value.shape), layout
+
+    def _is_packed(self, shape: Indices, strides: Indices) -> bool:
+        wanted = [ONE, *map(times, strides[:-1], shape)]
+        return all(map(self.are_equal, strides, wanted))
+
+    def common_type(self, *numbers: Any) -> np.dtype:
+        """The type of a variable that holds one or another of these numbers."""
+        return unified(list(map(self.type_of, numbers)), self.options.compiled)
+
+    def array_dtype(self, by_numpy: dtype, by_numba: np.dtype | None) -> dtype:
+        """The dtype of a new array, given what each library would choose."""
+        other = by_numpy if by_numba is None else dtypes.FROM_NUMPY.get(by_numba, INT)
+        if other is by_numpy or not self.options.compiled:
+            return by_numpy
+        self.promotion_matters = True
+        return other if self.promotes_as_numba else by_numpy
+
+    def declare(self, symbol: Expr, to: np.dtype) -> Expr:
+        """Give a new symbol its type."""
+        if to != FULL_WIDTH[symbol.kind]:
+            self._types[symbol] = to
+        return symbol
+
+    def typed(self, number: Any, to: np.dtype) -> Any:
+        """A number that fits a type of its own kind, as a number of that type."""
+        number = self.settled(number)
+        if self.type_of(number) == to:
+            return number
+        if not isinstance(number, Expr) and not (to == UINT64 and number < 0):
+            return _constant_class(to)(number)
+        value = super().convert(number, kind_of(number))
+        key = native(to.name, value)
+        if key not in self._known:  # a symbol has one type, so this takes another
+            target = self._known[key] = self.declare(ir.fresh(value.dtype), to)
+            if value.dtype is INT:
+                self._forms[target] = linear(value, self._forms)
+            self.emit(ir.Let(target, value))
+        return self._known[key]
+
+    def cast(self, number: Any, to: np.dtype) -> Any:
+        if self._in_library:  # an `@elementwise` function is one expression, with no statements
+            return super().cast(number, to)
+        own = self.type_of(number)
+        if to.kind not in "biu" and to not in (FLOAT32, FLOAT64):
+            raise Refusal(f"numbers of {to} are not supported", "use float32 or float64")
+        if own == to and not (type(number) is int and abs(number) >= 2**63):
+            return self.settled(number)
+        if own.kind in "iu" and to.kind in "iu" and own != to and np.can_cast(own, to):
+            return self.typed(number, to)
+        if own.kind == "f" and to == UINT64 and isinstance(number, Expr):
+            number = self.let(where(number < 2.0**63, number, number - 2.0**64))
+        return self.typed(super().cast(self.settled(number), to), to)
+
+    def convert(self, value: Any, kind: str) -> Expr:
+        if kind == "f" and isinstance(value, Expr) and self.type_of(value) == UINT64:
+            return widths.unsigned_to_float(value, REAL)
+        return super().convert(value, kind)
+
+    def widened(self, number: Any, to: np.dtype) -> Expr:
+        """A number as an expression for a type that can hold it. This emits no statement."""
+        return self.convert(number, kind_of_type(to))
 
     def settled(self, value: Any) -> Any:
         """A value in which each number is a symbol or a Python number."""
@@ -128,13 +239,18 @@ class Emitter(Builder):
         return tuple(map(self.settled, value)) if type(value) is tuple else value
 
     def scalar(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """Call a scalar function that `@elementwise` knows."""
-        self.operations, depth = 0, len(self.places)
+        """Call a scalar function that `@elementwise` knows, with Numba's types."""
+        return arithmetic.evaluate(self, function, args, kwargs)
+
+    def call_library(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Call such a function in float64 and int64, whatever the types of the arguments."""
+        self.operations, depth, self._in_library = 0, len(self.places), True
         try:
             value = library.call(self, function, *args, **kwargs)
         except Stop:
             value = 0
             del self.places[depth:]
+        self._in_library = False
         for message, fails in self.failures.items():
             named = re.search(r"\w+Error", message.partition("\n")[0])
             kind = getattr(builtins, named[0], RuntimeError) if named else ValueError
@@ -146,7 +262,10 @@ class Emitter(Builder):
         """A value that must be an integer, as an expression."""
         if not is_number(value):
             raise Refusal("an integer is needed here", "index and count with one integer at a time")
-        return self.let(self.convert(library.whole_number(self, value), "i"))
+        value = library.whole_number(self, value)
+        if self.type_of(value) != INT32:  # which already acts as an int64 in all arithmetic
+            value = self.typed(value, INT64)
+        return self.let(self.convert(value, "i"))
 
     def _number(self, failure: Failure) -> int:
         return self.errors.setdefault(failure, len(self.errors) + 1)
@@ -217,12 +336,12 @@ class Emitter(Builder):
         """The value of an element."""
         if place not in self._loaded:
             target = self._loaded[place] = ir.fresh(self.dtype_of(place.dtype.kind), "x")
-            self.emit(ir.Load(target, place))
+            self.emit(ir.Load(self.declare(target, place.dtype.numpy), place))
         return self._loaded[place]
 
     def store(self, place: ir.Place, value: Any, adds: bool = False) -> None:
         """Write a number to an element."""
-        value = self.convert(value, kind_of(value))
+        value = self.convert(value, "f" if place.dtype.kind == "f" else kind_of(value))
         self.emit(ir.Store(place, self.let(cast(value, self.dtype_of(place.dtype.kind))), adds))
 
     def allocate(self, shape: tuple[Expr, ...], element: dtype) -> View:
@@ -256,18 +375,8 @@ class Emitter(Builder):
         return nest([], list(start))
 
 
-def _snapshot(value: Any) -> Any:
-    """A private copy of something from outside the function."""
-    if isinstance(value, Tensor):
-        raise Refusal(
-            "a tensor from outside the function gets no gradient", "pass it as an argument"
-        )
-    if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and not value.ndim):
-        return value.item()
-    if isinstance(value, np.ndarray):
-        if value.dtype not in dtypes.FROM_NUMPY or value.dtype.kind == "c":
-            raise Refusal(f"arrays of {value.dtype} are not supported", "convert it with astype")
-        return np.array(value, order="C")
-    if isinstance(value, tuple | list):
-        return getattr(value, "_make", tuple)(map(_snapshot, value))
-    return value
+@functools.cache
+def _constant_class(to: np.dtype) -> type:
+    """The class of a type's constants. For a narrow type, it is a number that knows the type."""
+    base = {"b": bool, "i": int, "f": float}[kind_of_type(to)]
+    return base if to in FULL_WIDTH.values() else type(to.name, (base,), {"type": to})

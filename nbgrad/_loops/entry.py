@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from .._backend import launch
-from .._backend.tracing import unseen
+from .._backend.tracing import recheck, tracers, unseen
 from .._check.aliases import Loan
 from .._check.messages import refused
-from .._core import dtypes
+from .._core.cautions import warn_once
 from .._core.devices import CPU
 from .._core.errors import AutogradError, explain
 from .._core.locks import delaying_fork
@@ -30,11 +30,17 @@ from .._graph.tensor import Tensor
 from .._ops.basic import as_number, from_host
 from .._ops.fills import assign
 from .._ops.interop import dtype_of
-from .._scalar.reader.functions import plain
+from .._scalar.reader import library
+from .._scalar.reader.dispatch import plain
+from .._scalar.reader.frozen import Frozen, is_read_in_place, warn_of_changes
 from .execution import Compiled, words_of
 from .functions import Call, evaluate
 from .jobs import Job, packed
 from .reading import ARGUMENT, ARRAY, CONSTANT, NUMBER, RESULT, TUPLE, Reading, read
+from .searches import lost_gradients
+from .syntax import behind_kernel
+
+_NUMBER_TYPES = {sort: np.dtype(sort) for sort in (bool, int, float)}
 
 
 class Arguments:
@@ -65,7 +71,8 @@ class Arguments:
                 struct.unpack("q", struct.pack("d", number))[0] if type(number) is float else number
             )
             self.numbers.append(int(bits))
-            return NUMBER, dtypes.FROM_PYTHON[type(number)]
+            is_narrow = isinstance(value, np.integer | np.float32)
+            return NUMBER, value.dtype if is_narrow else _NUMBER_TYPES[type(number)]
         elif value is None or isinstance(value, str | np.dtype) or callable(value):
             return CONSTANT, value
         what = (
@@ -91,19 +98,42 @@ def _packed(value: Any) -> Any:
     return value if usable and not local.state.tracer else from_host(value)
 
 
+def _check_frozen(reading: Reading, compiled: Compiled) -> None:
+    """Warn if a frozen value has changed. A compiled step does the same before each run."""
+    if not tracers:
+        warn_of_changes(reading.watches)
+        return
+    # The step holds a copy of an array that is otherwise read in place, so a change must end it.
+    arrays, copies = list(filter(is_read_in_place, reading.constants)), list[np.ndarray]()
+
+    def check() -> tuple[str]:
+        warn_of_changes(reading.watches)
+        copies[:] = copies or [each.copy() for each in arrays]
+        same = all(np.array_equal(*x, equal_nan=True) for x in zip(arrays, copies, strict=True))
+        return ("unchanged" if same else "changed",)
+
+    recheck(check, compiled)
+
+
 class Kernel:
     """A function of arrays that takes tensors and has derivatives. `kernel` makes one."""
 
     def __init__(self, function: Any, checkpoint: bool, check_bounds: bool) -> None:
-        self.py_func = plain(getattr(function, "py_func", function))
+        is_elementwise = isinstance(function, FunctionType) and library.is_known(function)
+        decorated = (
+            getattr(function, "py_func", function) if is_elementwise else behind_kernel(function)
+        )
+        self.py_func = plain(decorated)
         if not isinstance(self.py_func, FunctionType):
             raise TypeError(
                 f"kernel() takes a plain or @njit function, not {type(function).__name__}"
             )
         functools.update_wrapper(self, self.py_func)
+        self._decorated = decorated
         self._name, self._signature = self.py_func.__name__, inspect.signature(self.py_func)
         self._checkpoint, self._check_bounds = checkpoint, check_bounds
-        self._frozen: dict[Hashable, Any] = {}
+        self._frozen: dict[Hashable, Frozen] = {}
+        self._lost_gradients: dict[tuple[Compiled, tuple[int, ...]], list[str]] = {}
         self._programs: dict[Any, tuple[Reading, Compiled]] = {}
 
     def __repr__(self) -> str:
@@ -120,16 +150,32 @@ class Kernel:
                 self._signature.bind(*args, **kwargs)
             except TypeError as error:
                 raise TypeError(f"{self._name}(): {error}") from None
-            reading = read(self.py_func, given.types, self._check_bounds, self._frozen)
+            reading = read(self._decorated, given.types, self._check_bounds, self._frozen)
             compiled = Compiled(self._name, reading.program, reading.failures, self._checkpoint)
             found = self._programs[given.types] = reading, compiled
+        if found[0].watches or found[0].constants:
+            _check_frozen(*found)
         return given, *found
+
+    def _warn_of_searches(
+        self, reading: Reading, compiled: Compiled, moving: tuple[int, ...]
+    ) -> None:
+        """Warn if the arrays at these positions steer a result that they give no gradient to."""
+        if (compiled, moving) not in self._lost_gradients:
+            self._lost_gradients[compiled, moving] = lost_gradients(
+                self._name, reading.program, reading.comparisons, moving, reading.names
+            )
+        for message in self._lost_gradients[compiled, moving]:
+            warn_once(message, message)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         given, reading, compiled = self._prepare(args, kwargs)
         arrays = [*given.arrays, *reading.constants]
         differentiates = any(map(needs_grad, given.arrays))
         self._admit(arrays, reading.program.written, differentiates)
+        if differentiates and reading.comparisons:
+            moving = tuple([k for k, each in enumerate(given.arrays) if needs_grad(each)])
+            self._warn_of_searches(reading, compiled, moving)
         run = self._differentiated if differentiates else self._plain
         return _returned(reading.returns, run(compiled, arrays, given.numbers), arrays)
 
@@ -244,7 +290,7 @@ class Kernel:
         with delaying_fork():
             from .jitted import value_and_grad  # imports Numba
 
-        return value_and_grad(self._prepare, example_args, argnums)
+        return value_and_grad(self._prepare, self._warn_of_searches, example_args, argnums)
 
 
 def _returned(form: Any, results: list[Tensor], arrays: list[Any]) -> Any:

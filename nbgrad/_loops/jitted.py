@@ -16,6 +16,7 @@ from .._scalar.printer import indent
 from . import frame as f
 from .execution import Sweep, words_of
 from .ir import REAL, Check, Index, Root, statements
+from .promotion import kind_of_type
 from .reading import ARRAY, CONSTANT, NUMBER, RESULT, TUPLE
 from .runtime import keep_alive
 
@@ -39,7 +40,7 @@ def _fits(kind: Any, actual: Any) -> bool:
         return kind[1] is None and actual == types.none
     if kind[0] == ARRAY and isinstance(actual, types.Array):
         return (actual.dtype, actual.ndim) == (numba.from_dtype(kind[1].numpy), kind[2])
-    allowed = (types.Boolean, types.Integer, types.Float)[: "bif".index(kind[1].kind) + 1]
+    allowed = (types.Boolean, types.Integer, types.Float)[: "bif".index(kind_of_type(kind[1])) + 1]
     return (kind[0] == NUMBER or not kind[2]) and isinstance(actual, allowed)
 
 
@@ -82,7 +83,12 @@ def _gradient(adjoint: str, root: Root) -> str:
     return adjoint if root.ndim else f"{adjoint}[0]"
 
 
-def value_and_grad(prepare: Callable[..., Any], examples: Sequence[Any], argnums: Any) -> Any:
+def value_and_grad(
+    prepare: Callable[..., Any],
+    warn_of_searches: Callable[..., None],
+    examples: Sequence[Any],
+    argnums: Any,
+) -> Any:
     """Generate the function that `Kernel.value_and_grad` returns."""
     several = isinstance(argnums, tuple | list)
     chosen = [range(len(examples))[operator.index(k)] for k in (argnums if several else [argnums])]
@@ -107,6 +113,7 @@ def value_and_grad(prepare: Callable[..., Any], examples: Sequence[Any], argnums
     wanted = [texts.index(f"a{k}") for k in chosen]
     texts += [f"constant{k}" for k in range(len(reading.constants))]
     moving = tuple(sorted(set(wanted)))
+    warn_of_searches(reading, compiled, moving)
     build = compiled.build(words_of([*given.arrays, *reading.constants], given.numbers), moving)
     sweeps = build.sweeps(moving)
 

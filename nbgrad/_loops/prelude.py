@@ -156,7 +156,8 @@ def _interpolated(x: Any, xp: Any, fp: Any) -> Any:
     if x >= xp[-1]:
         return fp[-1] * 1.0
     k = min(_searchsorted(xp, x, "right"), len(xp) - 1)
-    return fp[k - 1] + (fp[k] - fp[k - 1]) / (xp[k] - xp[k - 1]) * (x - xp[k - 1])
+    left, start = float(xp[k - 1]), float(fp[k - 1])
+    return start + (fp[k] - start) / (xp[k] - left) * (x - left)
 
 
 @_for(np.interp)

@@ -7,18 +7,18 @@ import builtins
 import inspect
 import operator
 from collections.abc import Callable, Sequence
-from types import FunctionType
 from typing import Any
 
 from .._scalar.expr import Expr
-from .._scalar.reader import library, syntax
+from .._scalar.reader import dispatch, library, syntax
 from .._scalar.reader.builder import Place
 from .._scalar.reader.limits import MAX_DEPTH, Refusal
 from .._scalar.reader.sources import tree_of
-from .._scalar.reader.values import MIXED, TRUE, Variables, kind_of, widest
+from .._scalar.reader.values import MIXED, TRUE, Variables
 from . import arrays, ir
 from .emitter import Emitter
 from .integers import whole
+from .promotion import unified
 from .syntax import Expressions, Items, same, typed
 from .values import Array, View, assemble, blank, split
 
@@ -47,16 +47,32 @@ def _breaks(body: Sequence[ast.stmt]) -> bool:
     return False
 
 
-def read_call(e: Emitter, function: FunctionType, args: Sequence[Any], kwargs: Any) -> Any:
-    """Emit a function's body, and give what it returns."""
+def read_call(e: Emitter, callee: dispatch.Callee, args: Sequence[Any], kwargs: Any) -> Any:
+    """Emit a call of a function, and give what it returns."""
+    args = [arrays.stored(e, each) for each in args]
+    if ranks := dispatch.core_dimensions(callee):
+        if kwargs or list(map(arrays.rank_of, args)) != ranks or not ranks[-1]:
+            raise Refusal(
+                "a @guvectorize function takes one core of each array here, its outputs included",
+                "make it an @njit function, and call that in a loop over the other dimensions",
+            )
+    elif callee.ufunc and any(isinstance(each, Array) for each in (*args, *kwargs.values())):
+        if kwargs or len(args) > callee.function.__code__.co_argcount:
+            raise Refusal("a ufunc's `out` and keywords are not supported", "write `out[:] = ...`")
+        return arrays.vectorized(e, lambda *numbers: _read_body(e, callee, numbers, {}), args)
+    return _read_body(e, callee, args, kwargs)
+
+
+def _read_body(e: Emitter, callee: dispatch.Callee, args: Sequence[Any], kwargs: Any) -> Any:
+    function = callee.function
     if any(each.function is function for each in e.places) or len(e.places) >= MAX_DEPTH:
         raise Refusal("recursion is not supported", "turn it into a loop")
     signature = inspect.signature(function, follow_wrapped=False)
     try:
-        given = signature.bind(*(arrays.stored(e, each) for each in args), **kwargs).arguments
+        given = signature.bind(*args, **kwargs).arguments
     except TypeError as error:
         raise Refusal(f"the arguments do not fit {signature}: {error}", "make them match") from None
-    variables = Variables({RUNS: True, LEFT: False, RETURNED: False})
+    variables = Variables()
     e.places.append(Place(function, function.__code__.co_firstlineno))
     for name, each in signature.parameters.items():
         if each.kind is each.VAR_KEYWORD:
@@ -64,7 +80,9 @@ def read_call(e: Emitter, function: FunctionType, args: Sequence[Any], kwargs: A
         if name in given or each.kind is each.VAR_POSITIONAL:
             variables[name] = arrays.stored(e, given.get(name, ()))
         else:
-            variables[name] = e.outside(function, (name,), lambda p=each: p.default)  # type: ignore[misc]
+            variables[name] = e.outside(function, (name,), lambda p=each: p.default, False)  # type: ignore[misc]
+    return_type = dispatch.cast_arguments(e, callee, variables)
+    variables.update({RUNS: True, LEFT: False, RETURNED: False})
     tree = tree_of(function)
     if tree is None:
         raise Refusal(
@@ -74,11 +92,14 @@ def read_call(e: Emitter, function: FunctionType, args: Sequence[Any], kwargs: A
     if function.__code__.co_flags & _SUSPENDS:
         raise Refusal("a generator or coroutine is not supported", "fill an array, and return it")
     reader = Statements(e, function, variables)
-    if isinstance(tree, ast.Lambda):
-        value = arrays.stored(e, reader.read(tree.body))
-    else:
-        reader.block([*tree.body, ast.copy_location(ast.Return(None), tree)])
-        value = typed(reader.variables.get(RESULT), "the result")
+    reader.return_type = return_type
+    body = (
+        [ast.Return(tree.body)] if isinstance(tree, ast.Lambda) else [*tree.body, ast.Return(None)]
+    )
+    ast.copy_location(body[-1], tree)
+    with e.compiled_with(callee.options):
+        reader.block(body)
+    value = typed(reader.variables.get(RESULT), "the result")
     e.last = e.places.pop()
     return value
 
@@ -86,9 +107,11 @@ def read_call(e: Emitter, function: FunctionType, args: Sequence[Any], kwargs: A
 class Statements(Expressions):
     """Emits one call of a function."""
 
-    def inline(self, function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    return_type: Any  # the one that its signature declares, if any
+
+    def inline(self, callee: dispatch.Callee, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         named = {key: arrays.stored(self.e, each) for key, each in kwargs.items()}
-        return read_call(self.e, function, args, named)
+        return read_call(self.e, callee, args, named)
 
     def block(self, body: Sequence[ast.stmt]) -> None:
         """Read statements, each of which runs only if no jump came before it."""
@@ -114,7 +137,7 @@ class Statements(Expressions):
     def assign(self, target: ast.expr, value: Any) -> None:
         e = self.e
         if isinstance(target, ast.Name):
-            self.variables[target.id] = arrays.stored(e, value)
+            self.variables[target.id] = self.declared(target.id, arrays.stored(e, value))
         elif isinstance(target, ast.Subscript):
             if _contains([target], ast.Call):  # type: ignore[list-item]
                 value = arrays.stored(e, value)
@@ -172,6 +195,8 @@ class Statements(Expressions):
         start = len(e.block)
         value = self.read(tree.value)
         intact = not any(isinstance(x, ir.Store) for x in ir.statements(e.block[start:]))
+        # Numba updates an array in order, and does not first copy a view that overlaps it.
+        reads_first = not (e.options.compiled and isinstance(value, View))
         if (
             old.dtype.kind == "f"
             and isinstance(tree.op, ast.Add | ast.Sub)
@@ -181,14 +206,14 @@ class Statements(Expressions):
                 if isinstance(tree.op, ast.Sub):
                     value = value if isinstance(value, Array) else e.convert(value, "f")
                     value = arrays.mapped(e, operator.neg, value)
-                arrays.assign(e, old, value, adds=True)
+                arrays.assign(e, old, value, True, reads_first)
                 return
         result = self.operate(tree.op, current, value)
         if old.shape and old.dtype.kind != "f" and result.dtype.kind == "f":
             raise Refusal(
                 "floats cannot be put in this integer array", "make it an array of floats"
             )
-        arrays.assign(e, old, result)
+        arrays.assign(e, old, result, False, reads_first)
 
     def _read_Expr(self, tree: ast.Expr) -> None:
         self.read(tree.value)
@@ -209,6 +234,7 @@ class Statements(Expressions):
 
     def _read_Return(self, tree: ast.Return) -> None:
         value = tree.value and arrays.stored(self.e, self.read(tree.value))
+        value = dispatch.conformed(self.e, value, self.return_type)
         self.variables.update({RESULT: value, RUNS: False, LEFT: True, RETURNED: True})
 
     def _read_Break(self, tree: ast.Break) -> None:
@@ -270,17 +296,18 @@ class Statements(Expressions):
 
     def _unroll(self, tree: ast.For, values: Any) -> None:
         outer = self.e.path
-        for position, value in enumerate(values):
-            self.e.path = (*outer, position)
-            self.assign(tree.target, value)
-            self.block(tree.body)
+        with self.e.in_loop():
+            for position, value in enumerate(values):
+                self.e.path = (*outer, position)
+                self.assign(tree.target, value)
+                self.block(tree.body)
         self.e.path = outer
         self.block(tree.orelse)
 
     def _loop(self, tree: ast.stmt, items: Items | None, read: Callable[[Expr], None]) -> Any:
         """Emit a loop, and say whether a jump left it.
 
-        The body is read until it is known which parts of which variables change, and to what kind.
+        The body is read until it is known which parts of which variables change, and to what type.
         """
         e, before = self.e, self.variables
         count = None if items is None else items.count
@@ -293,20 +320,22 @@ class Statements(Expressions):
             for name, (kind, changes) in plan.items():
                 parts = split(before[name])[1] if name in before else blank(kind)
                 for k, becomes in changes.items():
-                    first = e.convert(parts[k], max(becomes, kind_of(parts[k]), key="bif".index))
-                    parts[k] = ir.like(first)
+                    common = unified([becomes, e.type_of(parts[k])], e.options.compiled)
+                    first = e.widened(parts[k], common)
+                    parts[k] = e.declare(ir.like(first), common)
                     carried.append((name, k, parts[k], first))
                 head[name] = assemble(kind, iter(parts))
             self.variables = Variables(head | {LEFT: False, RETURNED: False})
-            with e.nested() as body:
+            with e.in_loop(), e.nested() as body:
                 read(index)
             end = self.variables
-            if not _widen(plan, head, end):
+            if not _widen(e, plan, head, end):
                 break
         self.variables, carries = Variables(head), []
         for name, k, inside, first in carried:
             following = e.convert(split(end[name])[1][k], inside.kind)
-            carries.append(ir.Carry(ir.like(inside), inside, first, following))
+            result = e.declare(ir.like(inside), e.type_of(inside))
+            carries.append(ir.Carry(result, inside, first, following))
             kind, parts = split(self.variables[name])
             parts[k] = carries[-1].result
             self.variables[name] = assemble(kind, iter(parts))
@@ -319,7 +348,7 @@ class Statements(Expressions):
         return left
 
 
-def _widen(plan: dict[str, Any], head: Variables, end: Variables) -> bool:
+def _widen(e: Emitter, plan: dict[str, Any], head: Variables, end: Variables) -> bool:
     """Enter what a loop's body has changed in its plan, and say whether any of that is new."""
     grew = False
     for name, value in end.items():
@@ -333,8 +362,7 @@ def _widen(plan: dict[str, Any], head: Variables, end: Variables) -> bool:
         starts = split(head[name])[1] if name in head else blank(kind)
         changes = plan.setdefault(name, (kind, {}))[1]
         for k, (start, part) in enumerate(zip(starts, parts, strict=True)):
-            if not same(start, part) and (
-                k not in changes or widest(start, part) != kind_of(start)
-            ):
-                changes[k], grew = widest(start, part), True
+            common = e.common_type(start, part)
+            if not same(start, part) and (k not in changes or common != e.type_of(start)):
+                changes[k], grew = common, True
     return grew

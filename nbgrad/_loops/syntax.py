@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._scalar.expr import Expr
-from .._scalar.reader import library, syntax
-from .._scalar.reader.functions import plain
+from .._scalar.reader import dispatch, library, syntax
+from .._scalar.reader.builder import Options
 from .._scalar.reader.limits import Refusal
-from .._scalar.reader.values import MIXED, Variables, is_number, widest
+from .._scalar.reader.values import MIXED, Variables, is_number, package_of
 from . import arrays, ir
 from .array_functions import dot
 from .emitter import Emitter
@@ -25,7 +25,6 @@ from .integers import ONE, ZERO, minus, plus, times, whole
 from .prelude import PRELUDE, is_part_of_prelude
 from .values import Array, Bound, Pending, View, assemble, blank, split
 
-_LIBRARIES = {"nbgrad", "numpy", "numba", "scipy", "torch", "random"}
 _OUTSIDE = "do it outside the kernel, and pass the result in"
 _ON_ARRAYS = {max: np.max, min: np.min, sum: np.sum, any: np.any, all: np.all}
 
@@ -56,6 +55,24 @@ def _may_write(tree: ast.AST) -> bool:
     return any(getattr(getattr(x, "value", None), "id", "") not in ("np", "math") for x in calls)
 
 
+def behind_kernel(function: Any) -> Any:
+    """What a kernel was made of, or anything else as it is.
+
+    A function is never a kernel, even if `functools.wraps` has given it the attributes of one.
+    """
+    return (
+        function
+        if isinstance(function, FunctionType)
+        else getattr(function, "_decorated", function)
+    )
+
+
+def _is_literal(tree: ast.AST) -> bool:
+    """Whether Python works an expression out as it loads the code, so that Numba never sees it."""
+    kinds = ast.Constant | ast.BinOp | ast.UnaryOp | ast.operator | ast.unaryop
+    return all(isinstance(each, kinds) for each in ast.walk(tree))
+
+
 class Expressions(syntax.Evaluator):
     """Gives the values of the expressions in one call of a function."""
 
@@ -65,7 +82,7 @@ class Expressions(syntax.Evaluator):
         )
         self.e = e
 
-    def inline(self, function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def inline(self, callee: dispatch.Callee, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """The value of a call of another function of the user's."""
         raise NotImplementedError
 
@@ -89,8 +106,9 @@ class Expressions(syntax.Evaluator):
         def join(a: Any, b: Any) -> Any:
             if same(a, b):
                 return a
-            a, b = (e.convert(each, widest(a, b)) for each in (a, b))
-            merges.append(ir.Merge(ir.like(a), a, b))
+            common = e.common_type(a, b)
+            a, b = e.widened(a, common), e.widened(b, common)
+            merges.append(ir.Merge(e.declare(ir.like(a), common), a, b))
             return merges[-1].result
 
         def merge(*values: Any) -> Any:
@@ -112,13 +130,23 @@ class Expressions(syntax.Evaluator):
         return typed(value, "the value")
 
     def operate(self, sign: ast.AST, *args: Any) -> Any:
-        if isinstance(sign, ast.MatMult):
+        function = (
+            operator.matmul if isinstance(sign, ast.MatMult) else syntax.OPERATORS[type(sign)]
+        )
+        if overload := self._overload(function, args, {}):
+            return self.inline(overload, args, {})
+        if function is operator.matmul:
             return dot(self.e, *args)
         if isinstance(sign, ast.Add) and all(isinstance(each, tuple) for each in args):
             return (*args[0], *args[1])
         if any(isinstance(each, tuple) for each in args):
             raise Refusal("a tuple or a list has no arithmetic here", "make an array with np.array")
-        return arrays.mapped(self.e, syntax.OPERATORS[type(sign)], *args)
+        return arrays.mapped(self.e, function, *args)
+
+    def _overload(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if is_part_of_prelude(self.function):
+            return None
+        return dispatch.overload_of(self.e, function, args, kwargs)
 
     def negate(self, value: Any) -> Any:
         return self.e.scalar(operator.invert, self.truth(value))
@@ -154,7 +182,11 @@ class Expressions(syntax.Evaluator):
         return value
 
     def _read_BinOp(self, tree: ast.BinOp) -> Any:
-        return self.operate(tree.op, *self.in_order([tree.left, tree.right]))
+        operands = self.in_order([tree.left, tree.right])
+        if isinstance(operands[0], int) and isinstance(operands[1], int) and _is_literal(tree):
+            with self.e.compiled_with(Options()):
+                return self.operate(tree.op, *operands)
+        return self.operate(tree.op, *operands)
 
     def _read_Compare(self, tree: ast.Compare) -> Any:
         if len(tree.ops) > 1:
@@ -173,17 +205,16 @@ class Expressions(syntax.Evaluator):
     def _read_Slice(self, tree: ast.Slice) -> Any:
         return slice(*(each and self.read(each) for each in (tree.lower, tree.upper, tree.step)))
 
-    def _read_Attribute(self, tree: ast.Attribute) -> Any:
-        owner = self.read(tree.value)
+    def attribute(self, owner: Any, name: str) -> Any:
         if isinstance(owner, Array):
-            return arrays.attribute(self.e, owner, tree.attr)
-        if isinstance(owner, tuple) and tree.attr in getattr(owner, "_fields", ()):
-            return getattr(owner, tree.attr)
+            return arrays.attribute(self.e, owner, name)
+        if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
+            return getattr(owner, name)
         if isinstance(owner, tuple):
             raise Refusal(
                 "a list cannot change here", "make an array of the final size, and fill it"
             )
-        return syntax.attribute(self.e, owner, tree.attr)
+        return syntax.attribute(self.e, owner, name)
 
     def _read_Subscript(self, tree: ast.Subscript) -> Any:
         owner, key = arrays.stored(self.e, self.read(tree.value)), self.read(tree.slice)
@@ -237,6 +268,10 @@ class Expressions(syntax.Evaluator):
             return self.call(function.function, function.array, *args, **kwargs)
         if isinstance(function, library.Method):
             raise Refusal("a number has no methods here", "use a function of `math` or NumPy")
+        if isinstance(function, dispatch.BoundOverload):
+            args = (function.owner, *args)
+        if overload := self._overload(function, args, kwargs):
+            return self.inline(overload, args, kwargs)
         if not callable(function) or type(function).__hash__ is None:
             raise Refusal("this cannot be called", _OUTSIDE)
         if function in _ON_ARRAYS and len(args) == 1 and isinstance(args[0], Array):
@@ -248,7 +283,7 @@ class Expressions(syntax.Evaluator):
         if function in arrays.FUNCTIONS:
             return _checked(functools.partial(arrays.FUNCTIONS[function], e), name, args, kwargs)
         if own := PRELUDE.get(function, function if is_part_of_prelude(function) else None):
-            return self.inline(own, args, kwargs)
+            return self.inline(dispatch.Callee(own, Options()), args, kwargs)
         if function is np.ndindex:
             return _checked(self._ndindex, name, args, kwargs)
         parallel = function is getattr(sys.modules.get("numba"), "prange", MIXED)
@@ -258,7 +293,7 @@ class Expressions(syntax.Evaluator):
             return _checked(getattr(self, f"_{name}"), name, args, kwargs)
         is_type = isinstance(function, type) and issubclass(function, np.number | np.bool_)
         if (is_type or arrays.is_numba_type(function)) and len(args) == 1 and is_number(args[0]):
-            return e.settled(arrays.narrowed(e, args[0], arrays.as_dtype(function)))
+            return e.cast(args[0], arrays.as_number_type(function))
         if function in (np.finfo, np.iinfo) and len(args) == 1:
             return function(arrays.as_dtype(args[0]).numpy)
         if isinstance(function, type) and hasattr(function, "_fields"):
@@ -268,13 +303,15 @@ class Expressions(syntax.Evaluator):
             )
         if library.is_known(function):
             return arrays.mapped(e, function, *args, **kwargs)
-        vectorised = type(function).__name__ == "DUFunc"
-        function = plain(getattr(function, "py_func", function))
-        package = str(getattr(function, "__module__", "")).partition(".")[0]
-        if vectorised and any(isinstance(each, Array) for each in args):
-            raise Refusal(f"`{name}` takes only numbers here", arrays.USE_LOOP)
-        if isinstance(function, FunctionType) and package not in _LIBRARIES:
-            return self.inline(function, args, kwargs)
+        function = behind_kernel(function)
+        if callee := self._overload(function, args, kwargs) or dispatch.callee_of(function):
+            dispatch.warn_if_numba_is_stale(e, function)
+            return self.inline(callee, args, kwargs)
+        if package_of(type(function)) == "numba":
+            raise Refusal(
+                f"`{name}` cannot be called in a kernel, which reads only Python source",
+                "write it as an @njit function, or call it outside and pass the result in",
+            )
         raise Refusal(f"`{name}` cannot be called in a kernel", arrays.USE_LOOP)
 
     def items(self, value: Any) -> Items:

@@ -36,12 +36,16 @@ class View:
 
 @dataclass(frozen=True, eq=False)
 class Pending:
-    """A whole-array expression, whose elements are computed in the loop that consumes it."""
+    """A whole-array expression, whose elements are computed in the loop that consumes it.
+
+    `uncast` gives an element before it is cast to the dtype, for an expression that Numba fuses.
+    """
 
     dtype: dtype
     shape: tuple[Expr, ...]
     element: Callable[[Indices], Any]
     sources: tuple[View, ...]
+    uncast: Callable[[Indices], Any] | None = None
 
 
 Array = View | Pending

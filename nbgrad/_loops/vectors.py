@@ -97,6 +97,10 @@ class _Call:
         widen = self.b.sext if signed and own.width > 1 else self.b.zext
         return (self.b.trunc if to.width < own.width else widen)(value, result)
 
+    def single(self) -> Any:
+        """Each lane rounded to float32, and widened again."""
+        return self.converted(self.converted(self.operands[0], ir.FloatType()), ir.DoubleType())
+
     def truncate(self) -> Any:
         (x,) = self.operands
         inside = (abs(Real(self.b, x)) < 2.0**63).llvm
@@ -238,6 +242,7 @@ _WIDE: dict[str, tuple[Any, Callable[[Any], Any]]] = {
     **{name: (0, functools.partial(_Call.formula, name=name)) for name in _FORMULAS},
     "select": (1, lambda c: c.b.select(*c.operands)),
     "real": (REAL, lambda c: c.converted(c.operands[0], ir.DoubleType())),
+    "single": (REAL, _Call.single),
     "whole": (WHOLE, lambda c: c.converted(c.operands[0], _WORD)),
     "truncate": (WHOLE, _Call.truncate),
     "spread": (0, lambda c: c.operands[0]),

@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from .._backend.tracing import recheck
 from .._core import dtypes
 from .._graph.tensor import Tensor
 from .._scalar.expr import OPS
 from .._scalar.op import REQUIRED
 from .._scalar.reader import Definition, UserOp, recognise, select, table_op
+from .._scalar.reader.frozen import warn_of_changes
 from .basic import as_number, cast_to, from_host
 from .pointwise import fast
 from .pointwise.apply import apply, apply_in_place
@@ -73,7 +75,10 @@ def _build(definition: Definition) -> Any:
     # By how many arguments a call passes.
     calls: dict[int, Callable[..., Tensor]] = {1: fast.unary(op), 2: fast.binary(op)}
     calls = {count: each for count, each in calls.items() if count in counts}
-    write = fast.in_place(op)
+    write, watches = fast.in_place(op), definition.watches
+
+    def check_frozen() -> tuple[()]:
+        return warn_of_changes(list(watches.values()))
 
     def bind(called: str, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
         if not kwargs and len(args) in counts:
@@ -85,6 +90,8 @@ def _build(definition: Definition) -> Any:
         return [given.get(p.name, p.default) for p in op.parameters]
 
     def call(*args: Any, out: Tensor | None = None, **kwargs: Any) -> Tensor:
+        if watches:
+            recheck(check_frozen, definition)
         if out is None and not kwargs and len(args) in calls and isinstance(args[0], Tensor):
             return calls[len(args)](*args)
         values = bind(name, args, kwargs)
@@ -97,6 +104,8 @@ def _build(definition: Definition) -> Any:
         return apply(op, *values, out=out)
 
     def inplace(*args: Any, **kwargs: Any) -> Tensor:
+        if watches:
+            recheck(check_frozen, definition)
         if not kwargs and len(args) in calls and isinstance(args[0], Tensor):
             return write(*args)
         return apply_in_place(op, *bind(f"{name}_", args, kwargs))

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import importlib
 import math
 import operator
 import re
@@ -54,6 +55,7 @@ class Vectors(Maths):
             pow=np.power,
             select=np.where,
             real=np.float64,
+            single=np.float32,
             whole=np.int64,
             truncate=np.int64,
             erf=np.vectorize(math.erf),
@@ -105,6 +107,7 @@ NAMES = {
     "truncate": np.int64,
     "add_in_any_order": operator.add,
     "multiply_in_any_order": operator.mul,
+    "jitable": lambda module, name: getattr(importlib.import_module(module), name),
     "register_jitable": lambda **options: lambda function: function,
 }
 

@@ -271,6 +271,8 @@ class Writer:
         if operator == "=" and target in scope.vectors:
             target += "[:]"
         value = self.number(1) if self.chance(0.2) else self.array(slices, 2)
+        if operator != "=" and (value.isidentifier() or value.endswith("]")):
+            value = f"1.0 * {value}"  # NumPy would copy an overlapping view, and Numba would not
         return self.line(f"{target} {operator} {value}")
 
     def view(self):

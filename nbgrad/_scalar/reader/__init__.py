@@ -2,6 +2,7 @@
 
 `statements` and `syntax` follow the function's syntax tree, or `tracing` runs it where `sources`
 finds none. Both tell a `Builder` what happens, and `library` knows the functions that they meet.
+`dispatch` follows Numba's overloads and signatures, and `frozen` and `comparisons` give warnings.
 """
 
 from .functions import Definition, UserOp

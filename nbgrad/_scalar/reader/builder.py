@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import FunctionType
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..._core import dtypes
 from ..._core.dtypes import dtype
@@ -16,7 +19,10 @@ from ..expr import OPS, Expr, constant
 from ..op import MASK, OPERAND, REQUIRED, SETTING, STATIC, ScalarOp, cast
 from ..ops.logic import where
 from ..ops.parts import conj_physical
+from . import widths
+from .comparisons import compares_floats
 from .derivatives import guard, with_slopes
+from .frozen import Frozen, Watch, equality_test, is_immutable, is_worth_watching
 from .limits import MAX_OPERATIONS, MAX_STEPS, SPLIT, Refusal, Stop
 from .sources import lines_of
 from .values import (
@@ -28,6 +34,7 @@ from .values import (
     Variables,
     as_partial,
     freeze,
+    is_library,
     is_number,
     kind_of,
     replace,
@@ -47,6 +54,19 @@ class Path(NamedTuple):
 
     live: Expr
     value: Any
+
+
+class Options(NamedTuple):
+    """How the function that is being read is compiled.
+
+    compiled: whether Numba compiles it. In a few cases that gives other values than Python.
+    numpy_errors: whether it has `error_model="numpy"`.
+    locals: Numba's types for the variables that `locals=` declares.
+    """
+
+    compiled: bool = False
+    numpy_errors: bool = False
+    locals: Mapping[str, Any] = {}
 
 
 @dataclass
@@ -82,6 +102,8 @@ class Builder:
     live: which elements get to the current line.
     failures: for each message, the elements at which the function raises.
     frozen: what has been taken from outside the function, which the op keeps for good.
+    watches: for those of the frozen values that this reading has used, how to see a change.
+    comparisons: those of floats inside the user's loops, with their lines.
     """
 
     def __init__(
@@ -90,7 +112,11 @@ class Builder:
         self.name, self.real, self.floating, self.live = name, real, floating, live
         self.narrow_loops = narrow_loops
         self.failures: dict[str, Expr] = {}
-        self.frozen: dict[Hashable, Any] = {}
+        self.frozen: dict[Hashable, Frozen] = {}
+        self.watches: dict[Hashable, Watch] = {}
+        self.options = Options()
+        self.comparisons: dict[Expr, Location] = {}
+        self.loop_depth = 0
         self.places: list[Place] = []
         self.last: Place | None = None  # where the latest call ended
         self.failed = self.operations = self.steps = 0
@@ -104,6 +130,21 @@ class Builder:
         rows = [("from" if k else "in", each.locate()) for k, each in enumerate(shown)]
         return explain(f"@elementwise {self.name}: {headline}.", rows, f"{fix}.")
 
+    def user_line(self) -> Location:
+        """The line that is being read, or the one that called into nbgrad's own code."""
+        own = [each for each in self.places if not is_library(each.function)]
+        return (own or self.places)[-1].locate()
+
+    @contextlib.contextmanager
+    def in_loop(self) -> Iterator[None]:
+        """Read the body of a loop. One in nbgrad's own code does not count."""
+        outer = self.loop_depth
+        self.loop_depth += not is_library(self.places[-1].function)
+        try:
+            yield
+        finally:
+            self.loop_depth = outer
+
     def step(self) -> None:
         """Count a piece of syntax."""
         self.steps += 1
@@ -115,12 +156,63 @@ class Builder:
         if self.operations > MAX_OPERATIONS:
             raise Refusal(f"it has more than {MAX_OPERATIONS} operations", SPLIT)
 
-    def outside(self, owner: Any, name: Hashable, fetch: Callable[[], Any]) -> Any:
+    @contextlib.contextmanager
+    def compiled_with(self, options: Options | None) -> Iterator[None]:
+        """Read with these options. With None, keep all but the declared variables."""
+        outer, self.options = self.options, options or self.options._replace(locals={})
+        try:
+            yield
+        finally:
+            self.options = outer
+
+    def outside(
+        self, owner: Any, name: Hashable, fetch: Callable[[], Any], can_be_rebound: bool = True
+    ) -> Any:
         """A value from outside the function, as it was when the op first read it."""
         key = (id(owner), name)
         if key not in self.frozen:
-            self.frozen[key] = freeze(fetch()), owner  # the owner stays alive, so its id is unique
-        return self.frozen[key][0]
+            value, watch = fetch(), None
+            snapshot, immutable = self.snapshot(value), is_immutable(value)
+            if (can_be_rebound or not immutable) and is_worth_watching(owner, value, fetch):
+                label = name[0] if isinstance(name, tuple) else name
+                message = self.explain(
+                    f"`{label}` has changed since the first call, and its old value is still used",
+                    "pass it as an argument, or decorate the function again after each change",
+                )
+                watch = Watch(fetch, value, immutable, equality_test(value), message)
+            self.frozen[key] = Frozen(snapshot, owner, watch)
+        if watch := self.frozen[key].watch:
+            self.watches[key] = watch
+        return self.frozen[key].value
+
+    def snapshot(self, value: Any) -> Any:
+        """What is kept of a value from outside the function."""
+        return freeze(value)
+
+    def type_of(self, number: Any) -> np.dtype:
+        """The type by which Numba would choose an overload or a signature for a number."""
+        return self.dtype_of(kind_of(number)).numpy
+
+    def array_type(self, value: Any) -> tuple[np.dtype, int, str] | None:
+        """An array's dtype, number of dimensions and layout. A scalar function has no arrays."""
+        return None
+
+    def cast(self, number: Any, to: np.dtype) -> Any:
+        """A number, rounded or wrapped round to a type. A constant stays one."""
+        if to.kind == "b":
+            return self.truth(number)
+        if kind_of(number) == "c" and to.kind != "c":
+            raise Refusal(f"a complex number cannot be a {to}", "take `.real` or abs() of it")
+        if to.kind in "fc":
+            result = self.convert(number, to.kind)
+            result = widths.rounded(result) if to == np.float32 else result
+        elif isinstance(number, int):
+            return widths.wrapped_constant(number, to)
+        elif isinstance(number, float) and abs(number) < 2**64:
+            return widths.wrapped_constant(int(number), to)
+        else:
+            result = widths.wrapped(self.convert(number, "i"), to)
+        return result if result.value is None else result.value
 
     def dtype_of(self, kind: str) -> dtype:
         """The dtype that numbers of a kind have here."""
@@ -181,6 +273,8 @@ class Builder:
                 result = result.expansion
         result = cast(result, self.dtype_of(result.kind))
         self._guarded.add((self.live, result))
+        if self.loop_depth and compares_floats(result):
+            self.comparisons[result] = self.user_line()
         return result
 
     def _trace(self, op: ScalarOp, given: dict[str, Any]) -> Expr:

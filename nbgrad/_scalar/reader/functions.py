@@ -7,9 +7,7 @@ import inspect
 import math
 from collections.abc import Callable, Hashable, Sequence
 from types import FunctionType, MethodType
-from typing import Any, TypeGuard
-
-import numpy as np
+from typing import Any
 
 from ..._core import dtypes
 from ..._core.dtypes import dtype
@@ -17,51 +15,42 @@ from ..._core.locks import cached_property
 from ..expr import Expr, refuse
 from ..op import OPERAND, REQUIRED, STATIC, Parameter, ScalarOp, cast
 from ..ops.logic import where
-from . import library
+from . import dispatch, library
 from .builder import Builder, Place
+from .comparisons import with_warnings
 from .derivatives import with_slopes
+from .dispatch import plain
+from .frozen import Frozen, Watch
 from .limits import MAX_DEPTH, SPLIT, Refusal, Stop
 from .sources import tree_of
 from .statements import Interpreter
 from .tracing import trace
 from .values import MIXED, Variables, describe, freeze, is_number, kind_of, leaves, replace, widest
 
-# Packages whose Python is not scalar code.
-_LIBRARIES = {"nbgrad", "numba", "numpy", "scipy", "torch", "random", "enum"}
 _OMITTED = object()  # stands for a default, which may be unhashable or equal to an argument
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
-
-
-def plain(function: Any) -> Any:
-    """What Python or NumPy has behind a function or type of Numba's; anything else as it is."""
-    if str(type(function).__module__).startswith("numba"):  # Cython's types may give no string
-        if hasattr(function, "bitwidth"):
-            return getattr(np, function.name, function)
-        return getattr(getattr(function, "_dispatcher", function), "py_func", function)
-    return function
-
-
-def _is_users(function: Any) -> TypeGuard[FunctionType]:
-    package = str(getattr(function, "__module__", "")).partition(".")[0]
-    return isinstance(function, FunctionType) and package not in _LIBRARIES
 
 
 def call(b: Builder, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """The value of any call in a scalar function."""
     if isinstance(function, library.Method):
         return library.table_op(function[0])(b, function[1], *args, **kwargs)
-    function = plain(function)
-    if library.is_known(function):
-        return library.call(b, function, *args, **kwargs)
+    if isinstance(function, dispatch.BoundOverload):
+        args = (function.owner, *args)
+    if callee := dispatch.overload_of(b, function, args, kwargs):
+        return _inline(b, callee, args, kwargs)
+    if library.is_known(plain(function)):
+        return library.call(b, plain(function), *args, **kwargs)
+    if callee := dispatch.callee_of(function):
+        dispatch.warn_if_numba_is_stale(b, function)
+        return _inline(b, callee, args, kwargs)
     if isinstance(function, functools.partial):
         named = {key: freeze(each) for key, each in function.keywords.items()}
         return call(b, function.func, *freeze(function.args), *args, **named | kwargs)
     if isinstance(function, MethodType):
         return call(b, function.__func__, function.__self__, *args, **kwargs)
-    if _is_users(function):
-        return _inline(b, function, args, kwargs)
-    if callable(function) and _is_users(method := type(function).__call__):
-        return _inline(b, method, (function, *args), kwargs)
+    if callable(function) and (callee := dispatch.callee_of(type(function).__call__)):
+        return _inline(b, callee, (function, *args), kwargs)
     name = getattr(function, "__name__", None)
     raise Refusal(
         f"{f'`{name}`' if name else describe(function)} cannot be called in a kernel",
@@ -77,10 +66,13 @@ def _bind(signature: inspect.Signature, args: Any, kwargs: Any) -> inspect.Bound
 
 
 def _default(b: Builder, owner: Any, parameter: inspect.Parameter) -> Any:
-    return b.outside(owner, (parameter.name,), lambda: parameter.default)
+    return b.outside(owner, (parameter.name,), lambda: parameter.default, False)
 
 
-def _inline(b: Builder, function: FunctionType, args: Any, kwargs: Any) -> Any:
+def _inline(b: Builder, callee: dispatch.Callee, args: Any, kwargs: Any) -> Any:
+    function = callee.function
+    if dispatch.core_dimensions(callee):
+        raise Refusal("a @guvectorize function works on arrays", "call it from a @kernel")
     if len(b.places) >= MAX_DEPTH:
         raise Refusal(f"calls nest more than {MAX_DEPTH} deep", "turn the recursion into a loop")
     bound = _bind(inspect.signature(function, follow_wrapped=False), args, kwargs)
@@ -88,15 +80,20 @@ def _inline(b: Builder, function: FunctionType, args: Any, kwargs: Any) -> Any:
         if name not in bound.arguments and each.default is not REQUIRED:
             bound.arguments[name] = _default(b, function, each)
     bound.apply_defaults()
+    return_type = dispatch.cast_arguments(b, callee, bound.arguments)
     b.places.append(Place(function, function.__code__.co_firstlineno))
     if function.__code__.co_flags & _SUSPENDS:
         raise Refusal("a generator or coroutine is not supported", "return one number")
     tree = tree_of(function)
+    if tree is None and callee.options and callee.options.locals:
+        raise Refusal("`locals=` needs the function's source", "define the function in a file")
     try:
-        if tree is None:
-            value = trace(b, function, bound.args, bound.kwargs, call)
-        else:
-            value = Interpreter(b, function, Variables(bound.arguments), call).run(tree)
+        with b.compiled_with(callee.options):
+            if tree is None:
+                value = trace(b, function, bound.args, bound.kwargs, call)
+            else:
+                value = Interpreter(b, function, Variables(bound.arguments), call).run(tree)
+        value = dispatch.conformed(b, value, return_type)
     except Stop:
         b.places.pop()
         raise
@@ -135,10 +132,11 @@ class Definition:
     """
 
     def __init__(self, function: Any, derivative: Any = None) -> None:
-        self.function, self.derivative = plain(function), derivative
+        self.decorated, self.function, self.derivative = function, plain(function), derivative
         self.name = str(getattr(function, "__name__", "function")).strip("<>")
         self.signature = inspect.signature(self.function)
-        self.frozen: dict[Hashable, Any] = {}
+        self.frozen: dict[Hashable, Frozen] = {}
+        self.watches: dict[Hashable, Watch] = {}
 
     def __call__(self, b: Builder, /, *args: Any, **kwargs: Any) -> Any:
         """The value of a call, from the op itself or from another function."""
@@ -157,10 +155,10 @@ class Definition:
 
     def _evaluate(self, b: Builder, bound: inspect.BoundArguments) -> Any:
         if self.derivative is None:
-            return call(b, self.function, *bound.args, **bound.kwargs)
+            return call(b, self.decorated, *bound.args, **bound.kwargs)
         live, given = b.live, bound.arguments
         given.update(replace(dict(given), b.guarded))
-        value = _number(b, call(b, self.function, *bound.args, **bound.kwargs))
+        value = _number(b, call(b, self.decorated, *bound.args, **bound.kwargs))
         # A step function may return integers, and still be given a slope.
         value = b.convert(value, widest(value, 0.0 if b.floating else False))
         inputs = [(k, each) for k, each in enumerate(given.values()) if isinstance(each, Expr)]
@@ -173,6 +171,7 @@ class Definition:
             own.frozen = dict(self.frozen)
             result: Expr = _read(own, lambda: self._slope(own, inputs[position][0], bound, value))
             self.frozen |= own.frozen
+            self.watches |= own.watches
             return result
 
         return with_slopes(value, [*(each for _, each in inputs), live], slope)
@@ -250,9 +249,12 @@ class UserOp(ScalarOp):
             kind = kind_of(value)
             if kind == "i" and compute.kind == "i":
                 return cast(b.convert(value, kind), compute)
-            return b.convert(value, "f" if kind == "i" and floating else kind)
+            result = b.convert(value, "f" if kind == "i" and floating else kind)
+            inputs = {name: each for name, each in values.items() if isinstance(each, Expr)}
+            return with_warnings(self.name, result, inputs, b.comparisons)
 
         result: Expr = _read(b, read)
+        self.definition.watches |= b.watches
         for message, elements in b.failures.items():
             result = refuse(elements, message, result)
         return result

@@ -16,6 +16,7 @@ import numpy as np
 
 from ..expr import OPS, Expr
 from ..op import ScalarOp
+from ..ops.logic import where
 from .builder import Builder
 from .limits import MAX_ITEMS, Refusal
 from .values import MIXED, describe, freeze, is_number, kind_of, leaves, widest
@@ -118,11 +119,17 @@ def _power(b: Builder, x: Any, y: Any) -> Any:
     return b.apply("pow", x, y)
 
 
-@_handles(float, np.float64, np.float32)
+@_handles(float, np.float64)
 def _float(b: Builder, x: Any) -> Any:
     if kind_of(x) == "c":
         raise Refusal("a complex number has no float value", "take `.real` or abs() of it")
     return b.convert(x, "f")
+
+
+@_handles(np.sign)
+def _sign(b: Builder, x: Any) -> Any:
+    sign = b.apply("sign", x)  # which is 0 for NaN, as in PyTorch
+    return where(b.apply("isnan", x), math.nan, sign) if sign.kind == "f" else sign
 
 
 def _rounding(name: str) -> Handler:
@@ -207,6 +214,7 @@ _STANDARD.update(
     {
         int: _rounding("trunc"),
         np.int64: _rounding("trunc"),
+        np.float32: lambda b, x: b.cast(_float(b, x), np.dtype(np.float32)),
         np.finfo: lambda b, kind: np.finfo(kind),
         np.iinfo: lambda b, kind: np.iinfo(kind),
         math.trunc: _rounding("trunc"),

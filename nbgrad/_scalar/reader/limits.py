@@ -7,6 +7,7 @@ MAX_OPERATIONS = 2000  # in one op, after unrolling and inlining
 MAX_STEPS = 100_000  # pieces of syntax visited, those that give constants included
 MAX_DEPTH = 32  # calls inside calls
 MAX_ITEMS = 1024  # in a constant sequence
+MAX_FROZEN_BYTES = 10**6  # of an array from outside a kernel, which is Numba's limit too
 MAX_PATHS = 64  # through a function that has no source
 
 SPLIT = "split it into smaller ops, or put the repeated part in a `while` loop"

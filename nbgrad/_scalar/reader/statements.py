@@ -204,7 +204,8 @@ class Interpreter(Evaluator):
         """Read a loop's trips, which fill `exits`, and then its `else`."""
         outer, self.exits = self.exits, _Exits()
         entered, escapes = self.b.live, self._escapes()
-        trips()
+        with self.b.in_loop():
+            trips()
         exits, self.exits = self.exits, outer
         whole = entered if escapes == self._escapes() and not tree.orelse else None
         paths = exits.finished

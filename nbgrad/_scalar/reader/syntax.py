@@ -8,7 +8,6 @@ import enum
 import functools
 import importlib
 import operator
-from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from types import FunctionType
 from typing import Any
@@ -19,6 +18,7 @@ from ..expr import OPS, Expr
 from ..op import cast
 from . import library
 from .builder import Builder
+from .dispatch import conformed, overload_of, overloaded_attribute
 from .library import Method, items_of, select, whole_number
 from .limits import USE_FUNCTION, Refusal
 from .values import (
@@ -85,16 +85,17 @@ def unsupported(tree: ast.AST) -> Refusal:
 def look_up(b: Builder, function: FunctionType, name: str) -> Any:
     """A closure value, global or builtin of a function."""
 
-    def fetch() -> Any:
-        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-        try:
-            if name in cells:
-                return cells[name].cell_contents
-            return ChainMap(function.__globals__, vars(builtins))[name]
-        except (KeyError, ValueError):
-            raise Refusal(f"`{name}` is not defined", "define it before the first call") from None
-
-    return b.outside(function, name, fetch)
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    # Each later call fetches the value again to see if it has changed, so this must be quick.
+    if name in cells:
+        fetch = functools.partial(getattr, cells[name], "cell_contents")
+    else:
+        scope = function.__globals__ if name in function.__globals__ else vars(builtins)
+        fetch = functools.partial(operator.getitem, scope, name)
+    try:
+        return b.outside(function, name, fetch)
+    except (KeyError, ValueError):
+        raise Refusal(f"`{name}` is not defined", "define it before the first call") from None
 
 
 def attribute(b: Builder, owner: Any, name: str) -> Any:
@@ -104,7 +105,7 @@ def attribute(b: Builder, owner: Any, name: str) -> Any:
     if not isinstance(owner, Expr):
         if owner is MIXED or not hasattr(owner, name):
             raise Refusal(f"{describe(owner)} has no `{name}` here")
-        return b.outside(owner, name, lambda: getattr(owner, name))
+        return b.outside(owner, name, functools.partial(getattr, owner, name))
     if name in ("real", "imag"):
         return b.apply(name, owner)
     op = OPS.get("conj_physical" if name in ("conj", "conjugate") else name)
@@ -186,6 +187,8 @@ class Evaluator:
         """Apply an operator."""
         if type(sign) not in OPERATORS:
             raise unsupported(sign)
+        if overload_of(self.b, OPERATORS[type(sign)], args, {}):
+            return self.caller(self.b, OPERATORS[type(sign)], *args)
         result = library.call(self.b, OPERATORS[type(sign)], *args)
         if isinstance(sign, ast.Mult) and any(x is y for x in args for y in self.growing):
             self.growing.append(result)
@@ -210,7 +213,7 @@ class Evaluator:
     def assign(self, target: ast.expr, value: Any) -> None:
         """Bind a name, or unpack into several."""
         if isinstance(target, ast.Name):
-            self.variables[target.id] = value
+            self.variables[target.id] = self.declared(target.id, value)
             return
         if not isinstance(target, (ast.Tuple, ast.List)):
             raise Refusal("only local variables can be assigned", "use a variable for each number")
@@ -222,6 +225,10 @@ class Evaluator:
             raise Refusal(f"{len(items)} values go to {len(targets)} names", "make them match")
         for each, item in zip(targets, items, strict=True):
             self.assign(each, item)
+
+    def declared(self, name: str, value: Any) -> Any:
+        """A value for a variable, cast to the type that `locals=` gives it."""
+        return conformed(self.b, value, self.b.options.locals.get(name))
 
     def variable(self, name: str) -> Any:
         """The value of a name."""
@@ -264,7 +271,14 @@ class Evaluator:
     _read_List = _read_Tuple
 
     def _read_Attribute(self, tree: ast.Attribute) -> Any:
-        return attribute(self.b, self.read(tree.value), tree.attr)
+        owner = self.read(tree.value)
+        if found := overloaded_attribute(self.b, owner, tree.attr):
+            return found if found.is_method else self.caller(self.b, found)
+        return self.attribute(owner, tree.attr)
+
+    def attribute(self, owner: Any, name: str) -> Any:
+        """`owner.name`, where no overload gives it."""
+        return attribute(self.b, owner, name)
 
     def _read_Subscript(self, tree: ast.Subscript) -> Any:
         return subscript(self.b, self.read(tree.value), self.read(tree.slice))

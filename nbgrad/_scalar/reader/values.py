@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ UNBOUND: Any = object()
 MIXED: Any = object()  # things of different sorts on different paths, such as a number and None
 
 _KINDS = ((bool, "b"), (int, "i"), (float, "f"), (complex, "c"))
+# Packages whose Python is not code to be read.
+_LIBRARIES = {"builtins", "enum", "math", "nbgrad", "numba", "numpy", "random", "scipy", "torch"}
 
 
 class Variables(dict[str, Any]):
@@ -43,6 +46,20 @@ def as_partial(value: Any) -> Partial:
 def is_number(value: Any) -> bool:
     """Whether a value is a number, constant or not."""
     return isinstance(value, (Expr, int, float, complex))
+
+
+def package_of(value: Any) -> str:
+    """The top-level package that defines a module, a function or a class."""
+    name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
+    return str(name).partition(".")[0]  # Cython's types may give no string
+
+
+def is_library(value: Any) -> bool:
+    """Whether a module, a function or a class comes from Python or from a numerical library."""
+    package = package_of(value)
+    if package == "builtins" and hasattr(value, "__code__"):  # `exec` made it, with no `__name__`
+        return False
+    return package in _LIBRARIES
 
 
 def describe(value: Any) -> str:

@@ -1,0 +1,212 @@
+"""Find the results that depend on an input through comparisons in a loop, as in bisection.
+
+The derivative of the path taken is zero for such a result, although the answer that the loop
+approaches moves with the input. The program is correct, so this is a warning and not an error.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from .._core.sites import Location
+from .._scalar.expr import SYMBOL, Expr, walk
+from .._scalar.reader.comparisons import differentiable_operands, lost_gradient_message, name_of
+from .._scalar.reader.values import TRUE
+from . import ir
+from .analysis import Memory, outputs_of
+from .ir import Block, Program
+
+
+def _differentiable_symbols(value: Expr) -> list[Expr]:
+    parts = walk([value], differentiable_operands)
+    return [each for each in parts if each.op == SYMBOL and each.kind == "f"]
+
+
+def _raises(statement: ir.Statement) -> bool:
+    """Whether a statement is an `if` that only validates, as one of its sides always raises."""
+    inside = [each for block in statement.blocks() for each in block]
+    return isinstance(statement, ir.Branch) and any(vars(x).get("fails") is TRUE for x in inside)
+
+
+class _Graph:
+    """Dependences between symbols and cells."""
+
+    def __init__(self, *others: _Graph) -> None:
+        self._targets: dict[Any, set[Any]] = defaultdict(set)
+        self._sources: dict[Any, set[Any]] = defaultdict(set)
+        for other in others:
+            for target, sources in other._sources.items():
+                self.add([target], sources)
+
+    def add(self, targets: Iterable[Any], sources: Iterable[Any]) -> None:
+        sources = set(sources)
+        for target in targets:
+            self._sources[target] |= sources
+            for source in sources:
+                self._targets[source].add(target)
+
+    def after(self, *starts: Any) -> set[Any]:
+        """These nodes, and all that depend on them."""
+        return _closure(self._targets, starts)
+
+    def before(self, *starts: Any) -> set[Any]:
+        """These nodes, and all that they depend on."""
+        return _closure(self._sources, starts)
+
+    def next_to(self, nodes: Iterable[Any]) -> set[Any]:
+        """The nodes that depend directly on any of these."""
+        return {target for each in nodes for target in self._targets.get(each, ())}
+
+
+def _closure(edges: Mapping[Any, set[Any]], starts: Iterable[Any]) -> set[Any]:
+    found, latest = set(starts), set(starts)
+    while latest := {x for each in latest for x in edges.get(each, ())} - found:
+        found |= latest
+    return found
+
+
+class _Flow:
+    """How values flow in a block.
+
+    gradient: the dependences that carry a derivative.
+    data: those of any value on what it is computed from.
+    control: those of a value on the tests that decide whether it is computed.
+    discrete: those of a bool or an integer on anything, within one iteration.
+    """
+
+    def __init__(self, block: Block, memory: Memory, carries: Sequence[ir.Carry] = ()) -> None:
+        self.memory = memory
+        self.gradient, self.data, self.control, self.discrete = (_Graph() for _ in range(4))
+        for carry in carries:
+            self._assign([carry.inside], carry.following, False)
+        self._visit(block, [])
+
+    def _assign(self, targets: Iterable[Any], value: Expr, at_once: bool = True) -> None:
+        self.gradient.add(targets, _differentiable_symbols(value))
+        self.data.add(targets, ir.symbols_in(value))
+        if at_once and value.kind != "f":
+            self.discrete.add(targets, ir.symbols_in(value))
+
+    def _visit(self, block: Block, tests: list[Expr]) -> None:
+        for each in block:
+            for target, value in ir.flows(each):
+                self._assign([target], value)
+            if isinstance(each, ir.Load | ir.Store):
+                cells = self.memory.cells(each.place)
+                address = ir.symbols_in(each.place.handle, each.place.offset)
+                if isinstance(each, ir.Store):
+                    self._assign(cells, each.value)
+                    self.control.add(cells, [*tests, *address])
+                else:
+                    self.data.add([each.target], [*cells, *address])
+                    graph = self.gradient if each.target.kind == "f" else self.discrete
+                    graph.add([each.target], cells)
+            elif isinstance(each, ir.Index | ir.Stretch):
+                self.data.add([each.target], ir.symbols_in(each.value))
+            elif isinstance(each, ir.Branch | ir.Loop):
+                ends = [each.test] if isinstance(each, ir.Branch) else [each.count, each.goes_on]
+                own = [] if _raises(each) else ir.symbols_in(*(x for x in ends if x is not None))
+                self.control.add(each.defines(), own)
+                self.discrete.add([x for x in each.defines() if x.kind != "f"], own)
+                for inner in each.blocks():
+                    self._visit(inner, [*tests, *own])
+
+
+class _Analysis:
+    def __init__(
+        self, program: Program, comparisons: Mapping[Expr, Location], moving: Sequence[int]
+    ) -> None:
+        self.program, self.memory = program, Memory(program)
+        self.flow = _Flow(program.body, self.memory)
+        self.everything = _Graph(self.flow.data, self.flow.control)
+        self.lets = {
+            x.target: x.value for x in ir.statements(program.body) if isinstance(x, ir.Let)
+        }
+        self.comparisons = [each for each in comparisons if each in self.lets]
+        self.moved = {root: self.flow.gradient.after((root, 0)) for root in moving}
+        self.active = set().union(*self.moved.values())
+        kinds = {each.root: each.dtype.kind for each in program.results}
+        kinds |= {root: program.arrays[root].dtype.kind for root in program.written}
+        self.results = {cell for cell in outputs_of(program) if kinds[cell[0]] == "f"}
+
+    def steers_without_gradient(self, root: int) -> Expr | None:
+        """A comparison through which an input reaches a result that it gives no gradient to."""
+        unreached = self.results - self.moved[root]
+        if unreached != self.results:
+            # Quantities that are computed side by side share a pivot or a convergence test. That
+            # is harmless if this input has a gradient, and so does the result.
+            unreached -= self.active
+        candidates = self.flow.data.after((root, 0)) & self.everything.before(*unreached)
+        candidates -= self.moved[root]  # `max` compares too, but passes the gradient on
+        return next((each for each in self.comparisons[::-1] if each in candidates), None)
+
+    def searches(self, loop: ir.Loop) -> dict[int, Expr]:
+        """The inputs that steer a bracket in this loop, each with the comparison that does it.
+
+        A bracket is two or more variables. A comparison reads them and chooses their next values,
+        and after their first values no input gives them a gradient.
+        """
+        assigned = ir.assigned_in(loop.body)
+        comparisons = [each for each in self.comparisons if each in assigned]
+        if not comparisons:
+            return {}
+        flow, found = _Flow(loop.body, self.memory, loop.carries), {}
+        variables: set[Any] = {each.inside for each in loop.carries if each.inside.kind == "f"}
+        variables |= self.memory.touched(loop.body, ir.Store)
+        exits = set() if loop.goes_on is None else set(ir.symbols_in(loop.goes_on))
+        for comparison in comparisons:
+            flags = flow.discrete.after(comparison)
+            if not exits.isdisjoint(flags):  # a convergence test
+                continue
+            chosen = flow.control.next_to(flags) | flow.data.next_to(flags) | {comparison}
+            compared = flow.data.before(comparison)
+            for target in chosen & compared:
+                sources, cycle = flow.gradient.before(target), flow.gradient.after(target)
+                outside = {x for x in sources if x not in assigned and x not in variables}
+                # A variable that the comparison sets apart from the bracket is a step size.
+                others = flow.gradient.after(*(chosen & sources - cycle)) - cycle
+                bracket = sources & variables - others
+                if len(bracket) < 2 or bracket.isdisjoint(cycle) or outside & self.active:
+                    continue
+                steering = compared - sources - flow.data.after(target)
+                if self.results.isdisjoint(self.flow.gradient.after(target)):
+                    continue
+                for root, moved in self.moved.items():
+                    if not moved.isdisjoint(steering) and not self._is_corrected(target, moved):
+                        found[root] = comparison
+        return found
+
+    def _is_corrected(self, root: Any, moved: set[Any]) -> bool:
+        """Whether a Newton or secant step follows: a residual over a slope, which is subtracted."""
+        later = self.flow.data.after(root)
+        for value in self.lets.values():
+            if name_of(value) in ("sub", "neg"):
+                quotient = self.lets.get(value.args[name_of(value) == "sub"])
+                if quotient is not None and name_of(quotient) == "div":
+                    if quotient.args[0] in later and quotient.args[0] in moved:
+                        return True
+        return False
+
+
+def lost_gradients(
+    name: str,
+    program: Program,
+    comparisons: Mapping[Expr, Location],
+    moving: Sequence[int],
+    names: Sequence[str],
+) -> list[str]:
+    """A warning for each of the `moving` arrays that steers a result through `comparisons`."""
+    analysis = _Analysis(program, comparisons, moving)
+    found: dict[int, Expr] = {}
+    for each in ir.statements(program.body):
+        if isinstance(each, ir.Loop):
+            found |= analysis.searches(each)
+    for root in moving:
+        if root not in found and (comparison := analysis.steers_without_gradient(root)) is not None:
+            found[root] = comparison
+    return [
+        lost_gradient_message(f"@kernel {name}", names[root], comparisons[comparison])
+        for root, comparison in sorted(found.items())
+    ]
