@@ -220,6 +220,24 @@ def test_a_signature_takes_arrays_of_any_layout_or_precision():
         assert nbgrad.kernel(lambda x: first(x[::-2]))(nbgrad.tensor([1.0, 2.0])).item() == 2
 
 
+def test_a_signature_for_an_omitted_argument_takes_no_other():
+    @njit([types.float64(types.float64, types.Omitted(2.5)), "float64(float64, int32)"])
+    def times(x, k=2.5):
+        return x * k
+
+    assert_as_numba(njit(lambda x: (times(x), times(x, 2.5))), 1.5)
+
+
+def test_a_function_that_numba_inlines_loses_its_declarations():
+    @njit("int64(float64)", inline="always", locals={"y": float32})
+    def inlined(x):
+        y = x
+        return y
+
+    assert_as_numba(njit(lambda x: inlined(x)), 1.3)
+    assert_as_numba(inlined, 1.3)
+
+
 def test_locals_cast_each_assignment():
     @njit(locals={"total": float32, "count": int8, "start": types.int64})
     def f(x, start):
@@ -419,6 +437,29 @@ def test_a_variable_has_one_type_on_all_paths():
     assert_as_numba(f, np.float32([2**24, 0.75]), 5)
 
 
+def test_a_variable_has_one_type_in_an_unrolled_loop():
+    @njit
+    def f(x):
+        n, total = 2, 0.0
+        for _ in range(2):
+            total += n**-1
+            n *= x
+        return total
+
+    assert_as_numba(f, 1.5)
+
+
+def test_pythons_reductions_are_not_numpys():
+    def f(x, pixels):
+        return max(x), min(x), x.max(), sum(pixels[1:]) - sum(pixels)
+
+    with uncompiled():
+        found = nbgrad.kernel(f)(np.array([1, math.nan, 3, -1]), np.uint8([2, 1]))
+    np.testing.assert_array_equal([each.item() for each in found], [3, -1, math.nan, -2])
+    if EXHAUSTIVE:
+        assert_as_numba(njit(f), np.array([1, math.nan, 3, -1]), np.uint8([2, 1]))
+
+
 def test_constants_and_special_values():
     single, mask = np.float32(0.1), np.uint64(2**64 - 1)
 
@@ -488,6 +529,7 @@ def test_float32_and_narrow_integers_when_really_compiled():
 
     x, small = np.linspace(100, 0, 50_000, dtype="f4"), np.arange(50_000).astype("u1")
     tensor = nbgrad.tensor(x, requires_grad=True)
+    assert ".single(" in nbgrad.kernel(f).source(tensor, small)  # so it rounds in vector lanes
     found = nbgrad.kernel(f)(tensor, small)
     assert found.tolist() == f(x, small).tolist()
     found[1:].sum().backward()

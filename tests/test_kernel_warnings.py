@@ -99,6 +99,15 @@ def test_a_compiled_step_notices_a_change():
         step(x)
 
 
+def test_an_elementwise_op_with_frozen_values_stays_compiled(monkeypatch):
+    op, x = nbgrad.elementwise(amplified), nbgrad.tensor([1.0])
+    step = nbgrad.jit(lambda x: op(op(x)))
+    assert [step(x).item() for _ in range(4)] == [4] * 4  # a step that stays eager would warn
+    monkeypatch.setitem(globals(), "RATE", 3.0)
+    with pytest.warns(UserWarning, match="`RATE` has changed"):
+        step(x)
+
+
 def test_a_global_that_changed_after_numba_compiled_it_in(monkeypatch):
     function = njit("float64(float64)")(lambda x: RATE * x)
     assert nbgrad.kernel(function)(1.0) == 2
@@ -162,11 +171,31 @@ def by_arrays(a):
 
 
 def by_a_bracket_in_one_array(a):
-    ends = np.array([0.0, 10.0])
+    ends = np.array([0.0, a + 1])
     for _ in range(50):
         middle = ends.mean()
-        ends[int(middle * middle > a)] = middle
+        if middle * middle > a:
+            ends[1] = middle
+        else:
+            ends[0] = middle
     return ends[0]
+
+
+def by_new_arrays(a):
+    low, high = np.zeros(2), np.full(2, a + 1)
+    for _ in range(50):
+        middle = 0.5 * (low + high)
+        above = middle * middle > a
+        low, high = np.where(above, low, middle), np.where(above, middle, high)
+    return low
+
+
+def by_signed_steps(a):
+    x, step = 0.0, 4.0
+    for _ in range(50):
+        x -= step * np.sign(x * x - a)
+        step /= 2
+    return 1 - a * x / 3
 
 
 def by_golden_section(a):
@@ -219,7 +248,7 @@ def bracketed_by_the_input(a):
     [
         *(by_while, by_expressions, by_signs, by_halving_a_width, by_arrays, by_golden_section),
         *(by_a_bracket_in_one_array, by_a_scan, by_a_grid, into_an_array, beside_another_result),
-        *(combined, bracketed_by_the_input),
+        *(combined, bracketed_by_the_input, by_new_arrays, by_signed_steps),
     ],
 )
 def test_a_search_warns_only_when_it_is_differentiated(function):
@@ -305,6 +334,16 @@ def adaptive(x, level):
     return y * t
 
 
+def backtracking(x, level):
+    u = x[0]
+    for _ in range(10):
+        slope, step = 2 * (u - level), 1.0
+        while (u - step * slope - level) ** 2 > (u - level) ** 2 - 1e-4 * step * slope**2:
+            step *= 0.5
+        u -= step * slope
+    return u
+
+
 def looked_up(x, level):
     low, high = 0, len(x) - 1
     while high - low > 1:
@@ -339,7 +378,7 @@ def safeguarded(x, level):
     "function",
     [
         *(rectified, extremes, clipped, converging, adaptive, looked_up, sorted_with_a_check),
-        safeguarded,
+        *(safeguarded, backtracking),
     ],
 )
 def test_ordinary_comparisons_give_no_warning(function):

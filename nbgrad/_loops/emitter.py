@@ -142,6 +142,16 @@ class Emitter(Builder):
         yield self.block
         (self.block, self._known), self._loaded = outer, {}
 
+    def checkpoint(self) -> Callable[[], None]:
+        """A function that takes back all that is added to the current block after this."""
+        length, known = len(self.block), dict(self._known.maps[0])
+
+        def restore() -> None:
+            del self.block[length:]
+            self._known.maps[0], self._loaded = dict(known), {}
+
+        return restore
+
     def let(self, value: Expr) -> Expr:
         """A symbol or a constant with this value."""
         if value.kind == "c":

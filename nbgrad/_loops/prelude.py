@@ -41,6 +41,35 @@ def _check_ranks(e: Any, *given: Any) -> None:
 arrays.FUNCTIONS[_expect] = _check_ranks
 
 
+def _largest(a: Any) -> Any:
+    if not len(a):
+        raise ValueError("an empty array has no extreme")
+    best = a[0]
+    for each in a:
+        best = max(best, each)
+    return best
+
+
+def _smallest(a: Any) -> Any:
+    if not len(a):
+        raise ValueError("an empty array has no extreme")
+    best = a[0]
+    for each in a:
+        best = min(best, each)
+    return best
+
+
+def _total(a: Any) -> Any:
+    total = 0
+    for each in a:
+        total += each
+    return total
+
+
+# Unlike NumPy's, Python's `max` and `min` pass over a NaN, and its `sum` starts from an int64.
+ON_VECTORS = {max: _largest, min: _smallest, sum: _total, any: np.any, all: np.all}
+
+
 @_for(np.flip)
 def _flip(m: Any) -> Any:
     _expect(m, (1, 2))

@@ -126,7 +126,7 @@ def _read(e: Emitter, function: Any, types: Any, earlier: Sequence[ir.Result]) -
         return RESULT, len(results) - 1
 
     e.places.append(Place(python, code.co_firstlineno))
-    callee = dispatch.overload_of(e, function, args, kwargs) or dispatch.callee_of(function)
+    callee = dispatch.overload_of(e, function, args, kwargs) or dispatch.callee_of(e, function)
     dispatch.warn_if_numba_is_stale(e, function)
     e.places.pop()
     value = read_call(e, callee or dispatch.Callee(python), args, kwargs)

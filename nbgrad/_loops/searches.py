@@ -153,8 +153,7 @@ class _Analysis:
         if not comparisons:
             return {}
         flow, found = _Flow(loop.body, self.memory, loop.carries), {}
-        variables: set[Any] = {each.inside for each in loop.carries if each.inside.kind == "f"}
-        variables |= self.memory.touched(loop.body, ir.Store)
+        variables = self._variables(loop)
         exits = set() if loop.goes_on is None else set(ir.symbols_in(loop.goes_on))
         for comparison in comparisons:
             flags = flow.discrete.after(comparison)
@@ -162,30 +161,44 @@ class _Analysis:
                 continue
             chosen = flow.control.next_to(flags) | flow.data.next_to(flags) | {comparison}
             compared = flow.data.before(comparison)
-            for target in chosen & compared:
+            for target in variables.keys() & flow.gradient.after(*chosen) & compared:
                 sources, cycle = flow.gradient.before(target), flow.gradient.after(target)
-                outside = {x for x in sources if x not in assigned and x not in variables}
                 # A variable that the comparison sets apart from the bracket is a step size.
-                others = flow.gradient.after(*(chosen & sources - cycle)) - cycle
-                bracket = sources & variables - others
-                if len(bracket) < 2 or bracket.isdisjoint(cycle) or outside & self.active:
-                    continue
-                steering = compared - sources - flow.data.after(target)
-                if self.results.isdisjoint(self.flow.gradient.after(target)):
-                    continue
-                for root, moved in self.moved.items():
-                    if not moved.isdisjoint(steering) and not self._is_corrected(target, moved):
-                        found[root] = comparison
+                step_sizes = flow.gradient.after(*(chosen & sources - cycle)) - cycle
+                is_bracket = sum(variables.get(each, 0) for each in sources - step_sizes) > 1
+                is_fed = not self.active.isdisjoint(sources - assigned - variables.keys())
+                matters = not self.results.isdisjoint(self.flow.gradient.after(target))
+                if is_bracket and matters and not is_fed:
+                    steering = compared - sources - flow.data.after(target)
+                    for root, moved in self.moved.items():
+                        if moved & steering and not self._is_corrected(target, moved):
+                            found[root] = comparison
         return found
 
+    def _variables(self, loop: ir.Loop) -> dict[Any, int]:
+        """The floats and cells that a loop changes, and how many variables each stands for."""
+        found: dict[Any, int] = {}
+        for name in (each.inside for each in loop.carries):
+            if ir.is_handle(name):
+                found |= {(root, 0): 1 for root in self.memory.roots[name]}
+            elif name.kind == "f":
+                found[name] = 1
+        offsets = defaultdict(set)  # the constant ones, and None for all the others
+        for each in ir.statements(loop.body):
+            for cell in self.memory.cells(each.place) if isinstance(each, ir.Store) else ():
+                offsets[cell].add(each.place.offset.value)  # type: ignore[attr-defined]
+        return found | {cell: len(each) for cell, each in offsets.items()}
+
     def _is_corrected(self, root: Any, moved: set[Any]) -> bool:
-        """Whether a Newton or secant step follows: a residual over a slope, which is subtracted."""
+        """Whether a Newton or secant step follows, which takes a residual over a slope from it."""
         later = self.flow.data.after(root)
         for value in self.lets.values():
-            if name_of(value) in ("sub", "neg"):
-                quotient = self.lets.get(value.args[name_of(value) == "sub"])
+            subtracts = name_of(value) == "sub" and value.args[0] in later
+            if subtracts or name_of(value) == "neg":  # `-=` on an element adds the negative
+                quotient = self.lets.get(value.args[subtracts])
                 if quotient is not None and name_of(quotient) == "div":
-                    if quotient.args[0] in later and quotient.args[0] in moved:
+                    residual, slope = quotient.args[:2]
+                    if residual in moved and residual in later and slope in later:
                         return True
         return False
 

@@ -14,7 +14,7 @@ from .._scalar.reader import dispatch, library, syntax
 from .._scalar.reader.builder import Place
 from .._scalar.reader.limits import MAX_DEPTH, Refusal
 from .._scalar.reader.sources import tree_of
-from .._scalar.reader.values import MIXED, TRUE, Variables
+from .._scalar.reader.values import MIXED, TRUE, Variables, is_number
 from . import arrays, ir
 from .emitter import Emitter
 from .integers import whole
@@ -36,6 +36,11 @@ def _jumps(body: Sequence[ast.stmt]) -> bool:
 
 def _contains(body: Sequence[ast.stmt], *kinds: type) -> bool:
     return any(isinstance(each, kinds) for tree in body for each in ast.walk(tree))
+
+
+def _assigned_in(tree: ast.stmt) -> set[str]:
+    names = [each for each in ast.walk(tree) if isinstance(each, ast.Name)]
+    return {each.id for each in names if isinstance(each.ctx, ast.Store)}
 
 
 def _breaks(body: Sequence[ast.stmt]) -> bool:
@@ -81,7 +86,7 @@ def _read_body(e: Emitter, callee: dispatch.Callee, args: Sequence[Any], kwargs:
             variables[name] = arrays.stored(e, given.get(name, ()))
         else:
             variables[name] = e.outside(function, (name,), lambda p=each: p.default, False)  # type: ignore[misc]
-    return_type = dispatch.cast_arguments(e, callee, variables)
+    return_type = dispatch.cast_arguments(e, callee, variables, given)
     variables.update({RUNS: True, LEFT: False, RETURNED: False})
     tree = tree_of(function)
     if tree is None:
@@ -277,13 +282,13 @@ class Statements(Expressions):
         source = self.read(tree.iter)
         straight = not _contains(tree.body, *_JUMPS)
         if isinstance(source, tuple) and (straight or not source):
-            self._unroll(tree, source)
+            self._unroll(tree, len(source), source.__getitem__)
             return
         items = self.items(source)
         count = items.count.value
         if count is not None and count <= MAX_UNROLLED and straight:
             if not _contains(tree.body, ast.For, ast.While):
-                self._unroll(tree, (items.item(whole(k)) for k in range(count)))
+                self._unroll(tree, count, lambda k: items.item(whole(k)))
                 return
 
         def body(index: Expr) -> None:
@@ -294,14 +299,33 @@ class Statements(Expressions):
         if tree.orelse:
             self.choose(left, lambda: None, lambda: self.block(tree.orelse))
 
-    def _unroll(self, tree: ast.For, values: Any) -> None:
-        outer = self.e.path
-        with self.e.in_loop():
-            for position, value in enumerate(values):
-                self.e.path = (*outer, position)
-                self.assign(tree.target, value)
+    def _unroll(self, tree: ast.For, count: int, item: Callable[[int], Any]) -> None:
+        """Read a loop's body once for each item.
+
+        Numba gives a variable one type for all iterations. So if one turns out to need a wider
+        type, the loop is read again, and the variable has that type from the start.
+        """
+        e, outer, before = self.e, self.e.path, Variables(self.variables)
+        restore, position = e.checkpoint(), 0
+        names = _assigned_in(tree) if e.options.compiled else set()
+        types = {x: e.type_of(before[x]) for x in before if x in names and is_number(before[x])}
+        while True:
+            ended = {name: self.variables[name] for name in types}
+            ended = {name: value for name, value in ended.items() if is_number(value)}
+            wider = {name: unified([types[name], e.type_of(x)], True) for name, x in ended.items()}
+            if any(wider[name] != types[name] for name in wider):
+                restore()
+                self.variables, position, types = Variables(before), 0, types | wider
+                continue
+            self.variables.update({name: e.cast(x, types[name]) for name, x in ended.items()})
+            if position >= count:
+                break
+            e.path = (*outer, position)
+            with e.in_loop():
+                self.assign(tree.target, item(position))
                 self.block(tree.body)
-        self.e.path = outer
+            position += 1
+        e.path = outer
         self.block(tree.orelse)
 
     def _loop(self, tree: ast.stmt, items: Items | None, read: Callable[[Expr], None]) -> Any:

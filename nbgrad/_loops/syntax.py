@@ -22,11 +22,10 @@ from . import arrays, ir
 from .array_functions import dot
 from .emitter import Emitter
 from .integers import ONE, ZERO, minus, plus, times, whole
-from .prelude import PRELUDE, is_part_of_prelude
+from .prelude import ON_VECTORS, PRELUDE, is_part_of_prelude
 from .values import Array, Bound, Pending, View, assemble, blank, split
 
 _OUTSIDE = "do it outside the kernel, and pass the result in"
-_ON_ARRAYS = {max: np.max, min: np.min, sum: np.sum, any: np.any, all: np.all}
 
 
 class Items:
@@ -274,10 +273,10 @@ class Expressions(syntax.Evaluator):
             return self.inline(overload, args, kwargs)
         if not callable(function) or type(function).__hash__ is None:
             raise Refusal("this cannot be called", _OUTSIDE)
-        if function in _ON_ARRAYS and len(args) == 1 and isinstance(args[0], Array):
+        if function in ON_VECTORS and len(args) == 1 and isinstance(args[0], Array):
             if len(args[0].shape) > 1:
                 raise Refusal(f"`{name}` takes a vector here", f"use np.{name}")
-            function = _ON_ARRAYS[function]
+            function = ON_VECTORS[function]
         if function is len and len(args) == 1 and isinstance(args[0], Array):
             return e.settled(args[0].shape[0])
         if function in arrays.FUNCTIONS:
@@ -304,7 +303,7 @@ class Expressions(syntax.Evaluator):
         if library.is_known(function):
             return arrays.mapped(e, function, *args, **kwargs)
         function = behind_kernel(function)
-        if callee := self._overload(function, args, kwargs) or dispatch.callee_of(function):
+        if callee := self._overload(function, args, kwargs) or dispatch.callee_of(e, function):
             dispatch.warn_if_numba_is_stale(e, function)
             return self.inline(callee, args, kwargs)
         if package_of(type(function)) == "numba":

@@ -9,9 +9,10 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import itertools
 import sys
 import sysconfig
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
@@ -66,7 +67,7 @@ def _options(given: dict[str, Any], declared: Any, is_ufunc: bool = False) -> Op
     return Options(True, is_ufunc or given.get("error_model") == "numpy", dict(declared or {}))
 
 
-def callee_of(function: Any) -> Callee | None:
+def callee_of(b: Builder, function: Any) -> Callee | None:
     """How a user's function is run, or None if it has no Python to read."""
     python = plain(function)
     if not isinstance(python, FunctionType) or is_library(python):
@@ -78,7 +79,20 @@ def callee_of(function: Any) -> Callee | None:
     is_closed = ufunc._frozen if ufunc else not getattr(dispatcher, "_can_compile", True)
     compiled = [each for each in dispatcher.overloads.values() if not each.objectmode]
     options = _options(dispatcher.targetoptions, dispatcher.locals, bool(ufunc))
-    return Callee(python, options, [each.signature for each in compiled if is_closed], ufunc)
+    callee = Callee(python, options, [each.signature for each in compiled if is_closed], ufunc)
+    return _as_called(b, callee, dispatcher.targetoptions.get("inline", "never"))
+
+
+def _as_called(b: Builder, callee: Callee, inline: Any) -> Callee:
+    """When Numba inlines a function, its code becomes the caller's, and loses its declarations."""
+    if inline == "never" or not b.options.compiled:
+        return callee
+    if inline != "always" and (callee.signatures or (callee.options and callee.options.locals)):
+        raise Refusal(
+            f"whether `{callee.function.__name__}` keeps its declared types depends on `inline=`",
+            "remove that option",
+        )
+    return Callee(callee.function)
 
 
 def warn_if_numba_is_stale(b: Builder, function: Any) -> None:
@@ -159,7 +173,7 @@ def conformed(b: Builder, value: Any, declared: Any) -> Any:
     return value
 
 
-def _signature_for(b: Builder, callee: Callee, values: Sequence[Any]) -> Any:
+def _signature_for(b: Builder, callee: Callee, values: Sequence[Any], passed: list[bool]) -> Any:
     """The declared signature that Numba picks for these arguments, or None if there are none."""
     if not callee.signatures:
         return None
@@ -171,7 +185,12 @@ def _signature_for(b: Builder, callee: Callee, values: Sequence[Any]) -> Any:
         ]
         chosen = matches[0] if matches else _nearest(callee.signatures, given, floats_only=True)
     else:
-        chosen = _nearest(callee.signatures, given)
+        from numba.core.types import Omitted
+
+        def omits_an_argument(signature: Any) -> bool:
+            return any(isinstance(x, Omitted) for x in itertools.compress(signature.args, passed))
+
+        chosen = _nearest([x for x in callee.signatures if not omits_an_argument(x)], given)
     if chosen is None:
         raise Refusal(
             f"no signature of `{callee.function.__name__}` takes {_listed(b, values)}",
@@ -221,9 +240,14 @@ def _relaxed(declared: Any, given: Any, any_dtype: bool) -> Any:
     return declared if isinstance(declared, decides) else given
 
 
-def cast_arguments(b: Builder, callee: Callee, values: dict[str, Any]) -> Any:
-    """Cast the value of each parameter as the function declares, and give its return type."""
-    signature = _signature_for(b, callee, list(values.values()))
+def cast_arguments(
+    b: Builder, callee: Callee, values: dict[str, Any], passed: Container[str]
+) -> Any:
+    """Cast the value of each parameter as the function declares, and give its return type.
+
+    The parameters that were not `passed` have their defaults.
+    """
+    signature = _signature_for(b, callee, list(values.values()), [x in passed for x in values])
     for position, (name, value) in enumerate(values.items()):
         value = conformed(b, value, signature and signature.args[position])
         values[name] = conformed(b, value, callee.options and callee.options.locals.get(name))
@@ -349,7 +373,8 @@ def _implementation(
         ):
             options = getattr(template, "_jit_options", {})
             signatures = [signature] if signature else []
-            return Callee(found, _options(options, options.get("locals")), signatures)
+            callee = Callee(found, _options(options, options.get("locals")), signatures)
+            return _as_called(b, callee, template._inline.value)
     return None
 
 

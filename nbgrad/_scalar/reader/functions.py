@@ -41,7 +41,7 @@ def call(b: Builder, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return _inline(b, callee, args, kwargs)
     if library.is_known(plain(function)):
         return library.call(b, plain(function), *args, **kwargs)
-    if callee := dispatch.callee_of(function):
+    if callee := dispatch.callee_of(b, function):
         dispatch.warn_if_numba_is_stale(b, function)
         return _inline(b, callee, args, kwargs)
     if isinstance(function, functools.partial):
@@ -49,7 +49,7 @@ def call(b: Builder, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return call(b, function.func, *freeze(function.args), *args, **named | kwargs)
     if isinstance(function, MethodType):
         return call(b, function.__func__, function.__self__, *args, **kwargs)
-    if callable(function) and (callee := dispatch.callee_of(type(function).__call__)):
+    if callable(function) and (callee := dispatch.callee_of(b, type(function).__call__)):
         return _inline(b, callee, (function, *args), kwargs)
     name = getattr(function, "__name__", None)
     raise Refusal(
@@ -76,11 +76,12 @@ def _inline(b: Builder, callee: dispatch.Callee, args: Any, kwargs: Any) -> Any:
     if len(b.places) >= MAX_DEPTH:
         raise Refusal(f"calls nest more than {MAX_DEPTH} deep", "turn the recursion into a loop")
     bound = _bind(inspect.signature(function, follow_wrapped=False), args, kwargs)
+    passed = set(bound.arguments)
     for name, each in bound.signature.parameters.items():
         if name not in bound.arguments and each.default is not REQUIRED:
             bound.arguments[name] = _default(b, function, each)
     bound.apply_defaults()
-    return_type = dispatch.cast_arguments(b, callee, bound.arguments)
+    return_type = dispatch.cast_arguments(b, callee, bound.arguments, passed)
     b.places.append(Place(function, function.__code__.co_firstlineno))
     if function.__code__.co_flags & _SUSPENDS:
         raise Refusal("a generator or coroutine is not supported", "return one number")
