@@ -136,7 +136,6 @@ def test_an_overload_chooses_by_literal():
 Pair = collections.namedtuple("Pair", "first second")
 
 
-@overload(operator.add)
 def _add_pairs(a, b):
     if getattr(a, "instance_class", None) is Pair:
         return lambda a, b: Pair(a.first + b.first, a.second + b.second)
@@ -160,6 +159,8 @@ def _doubled(x):
 
 @costly
 def test_overloads_of_operators_library_functions_and_methods():
+    overload(operator.add)(_add_pairs)  # only here, as every later `+` has to consult it
+
     @njit
     def f(x):
         pair = Pair(x[0], x[1]) + Pair(x[2], 1.0)

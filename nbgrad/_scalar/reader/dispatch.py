@@ -315,18 +315,19 @@ def overload_of(
         return None
     name = getattr(function, "__name__", "this")
     is_users = isinstance(function, FunctionType) and not is_library(function)
-    templates = own if is_users else _typing_context().resolve_value_type(function).templates
-    for template in _for_the_cpu(templates):
-        if template not in own:
-            if _accepts(b, template, args, kwargs):
-                return None
-        elif not hasattr(template, "_overload_func"):
+    for template in own:
+        if not hasattr(template, "_overload_func"):
             raise Refusal(
                 f"Numba compiles `{name}` from LLVM instructions, which have no derivative",
                 "write it as an @njit function, or call it outside and pass the result in",
             )
-        elif found := _implementation(b, template, args, kwargs):
-            return found
+        if found := _implementation(b, template, args, kwargs):
+            if is_users:
+                return found
+            # Loading Numba's own templates is slow, so it waits until an overload has applied.
+            tried = _for_the_cpu(_typing_context().resolve_value_type(function).templates)
+            earlier = [each for each in tried[: tried.index(template)] if each not in own]
+            return None if any(_accepts(b, each, args, kwargs) for each in earlier) else found
     return _refuse_types(b, name, [*args, *kwargs.values()]) if is_users else None
 
 
