@@ -271,6 +271,44 @@ def seen_in_a_patched_operator(patch):
     return lambda: torch.ones(2) @ torch.ones(2), write
 
 
+def seen_in_a_patched_reflected_operator(patch):
+    def write(value):
+        patch.setattr(torch.Tensor, "__rsub__", lambda *_: value)
+
+    return lambda: 2 - torch.ones(2), write
+
+
+def seen_in_an_addition_to_a_layers_class(patch):
+    patch.setattr(nn.Tanh, "gain", 1.0, raising=False)
+    layer = nn.Tanh()
+    return lambda: layer.gain, functools.partial(patch.setattr, nn.Tanh, "gain")
+
+
+def seen_in_a_global_that_hides_a_builtin(patch):
+    return lambda: ord("a"), lambda k: patch.setitem(globals(), "ord", lambda _: k)
+
+
+def seen_through_the_table_of_modules(patch):
+    patch.setitem(sys.modules, "run_settings", module := types.ModuleType("run_settings"))
+    module.value = 1.0
+    return lambda: sys.modules["run_settings"].value, setter(module)
+
+
+def seen_in_a_method_that_numpy_calls(patch):
+    box = Box()
+    summable = type("Summable", (), {"sum": lambda self, **_: box.value})()
+    total = np.sum
+    return lambda: total(summable), setter(box)
+
+
+def seen_in_a_setting_of_nbgrad(patch):
+    def write(value):
+        patch.setattr("nbgrad._core.determinism.required", value == 2)
+
+    patch.setattr("nbgrad._core.determinism.required", False)
+    return lambda: 1 + torch.are_deterministic_algorithms_enabled(), write
+
+
 def seen_behind_an_earlier_patch(patch):
     box, layer = Box(), nn.Tanh()
     patch.setattr(nn.Tanh, "forward", lambda self, x: x * box.value)
@@ -400,6 +438,11 @@ def unseen_cache_statistics(folder):
 def unseen_eval(folder):
     box = Box()
     return lambda: eval("box.value", {"box": box}), "eval", lambda: setter(box)(box.value + 1)
+
+
+def unseen_subclasses(folder):
+    base, kept = type("Base", (), {}), []
+    return lambda: len(base.__subclasses__()), "__sub", lambda: kept.append(type("A", (base,), {}))
 
 
 def unseen_import_by_name(folder):

@@ -13,6 +13,8 @@ GLOBAL, CELL, LOCAL, CONSTANT = "global", "cell", "local", "constant"
 ATTRIBUTE, IMPORT, IDENTITY, OPERATOR = "attribute", "import", "identity", "operator"
 EVERYTHING = "__dict__"  # a use of this attribute counts as a use of all
 IS = "is"  # stands among the attributes for that operator
+# These attributes lead to values that no test covers.
+BACK_DOORS = ("__globals__", "__subclasses__")
 
 _BY_NAME = {"getattr", "hasattr", "setattr", "delattr"}
 _BY_TABLE = {"vars", "dir"}
@@ -161,6 +163,8 @@ class _Scanner:
                     self._excuse(container, item=(container, top.root))
             prefix = "i" * (symbol.endswith("=") or op.startswith("INPLACE"))
             if method := _OPERATORS.get(symbol.rstrip("=")):
+                left = self._top(2) if op.startswith("BINARY") else None
+                prefix = "r" if left and left.kind == CONSTANT else prefix
                 return [Use(OPERATOR, f"__{prefix}{method}__")]
         return []
 

@@ -22,6 +22,16 @@ from .trust import is_opaque, is_trusted
 _CODE = (type, types.ModuleType, types.FunctionType, property, classmethod, staticmethod, Jitted)
 
 
+class _Reach(Surroundings):
+    """All that one function could read, wherever it is installed."""
+
+    def _switches(self) -> None:
+        pass
+
+    def _is_left_to_watching(self, code: types.CodeType) -> bool:
+        return False
+
+
 def check_backward_is_self_contained(
     outer: Surroundings, start: int, outputs: list[tuple[Node, Layout]]
 ) -> None:
@@ -41,7 +51,7 @@ def check_backward_is_self_contained(
 
 
 def _setting_read_by(backward: Any, kept: dict[str, Any], outer: Surroundings) -> str | None:
-    inner = Surroundings(backward, (), kept, None, switches=False)
+    inner = _Reach(backward, (), kept, None)
     for path, value in inner.variable_values:
         if not _is_code(value):
             return path
@@ -49,7 +59,7 @@ def _setting_read_by(backward: Any, kept: dict[str, Any], outer: Surroundings) -
     for value in inner.values:
         if id(value) in outer.variables and id(value) not in tensors and not _is_code(value):
             return outer.paths[id(value)]
-    return None
+    return "values that its code does not name" if inner.needs_watching else None
 
 
 def _is_code(value: Any) -> bool:

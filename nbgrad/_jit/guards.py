@@ -131,9 +131,7 @@ def _has_independent_attributes(kind: type) -> bool:
 class Surroundings(Walk):
     """The arguments, and all that they, the function's closure and its globals lead to."""
 
-    def __init__(
-        self, function: Any, args: Any, kwargs: Any, learnt: Usage | None, switches: bool = True
-    ) -> None:
+    def __init__(self, function: Any, args: Any, kwargs: Any, learnt: Usage | None) -> None:
         super().__init__(learnt)
         self.namespace |= {"edge_of": edge_of, "standing": standing}
         self.variables: dict[int, str] = {}
@@ -156,8 +154,7 @@ class Surroundings(Walk):
         self._visit(kwargs, "kwargs", "keyword arguments")
         self.namespace["step"] = function
         self._visit(function, "step", getattr(function, "__name__", "the module"))
-        if switches:
-            self._switches()
+        self._switches()
         self._finish()
         self.dicts += [(table, dict(table), source, path) for table, source, path in self._bare]
 
@@ -277,7 +274,7 @@ class Surroundings(Walk):
             is_visible = value is not sys.modules and not _hidden_base(kind, lambda _: False)
         if is_visible:
             return
-        if isinstance(value, Iterator) and not hasattr(value, "read"):
+        if isinstance(value, Iterator) and not hasattr(value, "read") and kind is value.__class__:
             raise Untraceable(f"{path} is an iterator, whose state it cannot see")
         raise Untraceable(objection_to(value, path))
 
@@ -319,6 +316,8 @@ class Surroundings(Walk):
                 self._visit(value.default_factory, f"{name}.default_factory", path)
         elif isinstance(value, tuple | list | collections.deque):
             self._sequence(value, name, path)
+            if isinstance(value, collections.deque):
+                self._visit(value.maxlen, f"{name}.maxlen", path)
         elif isinstance(value, set | frozenset):
             self._whole(lambda: frozenset(value), name, path)
             for each in value:

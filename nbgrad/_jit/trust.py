@@ -34,11 +34,18 @@ _SCIPY = set("constants fft integrate interpolate linalg ndimage signal special"
 _EXCEPTIONS = {
     "builtins": set("__import__ breakpoint eval exec globals input open".split()),
     "inspect": set("currentframe getmembers getmodule getsource stack".split()),
+    "scipy": {"clarkson_woodruff_transform", "estimate_spectral_norm", "qmc_quad"},
     "numpy": set(
         """DataSource datetime64 fromfile fromregex genfromtxt load loadtxt memmap open_memmap
         save savetxt savez savez_compressed""".split()
     ),
 }
+# These report a setting, so a test can call them.
+_GETTERS = set(
+    """are_deterministic_algorithms_enabled current_device get_float32_matmul_precision
+    get_num_interop_threads get_num_threads geterr is_deterministic_algorithms_warn_only_enabled
+    max_memory_allocated memory_allocated memory_reserved""".split()
+)
 _HARMLESS = (os.fspath, sys.intern, sys.exc_info)
 _RANDOM_PACKAGES = {"random", "secrets", "uuid"}
 _THREAD_PACKAGES = {"asyncio", "concurrent", "multiprocessing", "queue", "thread", "threading"}
@@ -75,7 +82,7 @@ def is_trusted_module(module: Any) -> bool:
     """Whether the module of this name is on the allow-list."""
     package, inner = package_of(module), [*str(module).split("."), ""][1]
     if package == "numpy":
-        return inner not in ("random", "ctypeslib")
+        return inner not in ("ctypeslib", "matlib", "random")
     if package == "scipy":
         return inner in _SCIPY
     return package == "nbgrad" or package in _STANDARD
@@ -145,6 +152,11 @@ def is_trusted(value: Any) -> bool:
         return True
     is_function = type(value) in (types.FunctionType, *_C_METHODS) or _is_published(value)
     return is_function and _is_listed(home_of(value), value.__name__)
+
+
+def is_getter(value: Any) -> bool:
+    """Whether a value is a trusted function that takes nothing, and gives a library's setting."""
+    return type(value) is types.FunctionType and value.__name__ in _GETTERS and is_trusted(value)
 
 
 def _is_listed(module: str, name: str) -> bool:

@@ -17,6 +17,7 @@ from typing import Any
 from .._core.sites import PACKAGE, Site
 from .bytecode import (
     ATTRIBUTE,
+    BACK_DOORS,
     CELL,
     CONSTANT,
     EVERYTHING,
@@ -220,6 +221,8 @@ class Watcher:
         if use.item:
             if type(table := value(use.item[0])) is dict:
                 self._note_variable((id(table), use.item[1]), True, frame)
+                if table is sys.modules:
+                    usage.scopes[id(table)] = table
             else:
                 is_used = True
         if use.kind == ATTRIBUTE:
@@ -259,7 +262,7 @@ def _is_routine(name: str, held: Any, frame: Any) -> bool:
         return held is MISSING or module in _TABLE_KEEPERS
     if name in ("param_groups", "state"):
         return frame.f_code.co_name in _STEPPING and module.startswith("nbgrad.optim")
-    return type(held) is types.ModuleType
+    return name in BACK_DOORS or type(held) is types.ModuleType
 
 
 def _owners(held: Any) -> tuple[Any, ...]:

@@ -10,10 +10,13 @@ import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .._core.sites import Location, Site
 from .._graph.tensor import Tensor
 from .bytecode import (
     ATTRIBUTE,
+    BACK_DOORS,
     CELL,
     CONSTANT,
     EVERYTHING,
@@ -26,6 +29,7 @@ from .bytecode import (
 from .kinds import MISSING, PARTS, array_key, cached_results, contents, is_plain, same
 from .trust import (
     home_of,
+    is_getter,
     is_installed,
     is_installed_module,
     is_native,
@@ -40,6 +44,8 @@ MAX_VALUES = 50_000
 _MOST_FUNCTIONS = 300
 # Code that names one of these may look for an attribute that is missing.
 _PROBES = {"getattr", "hasattr", "AttributeError"}
+# A library may call these on any object, as `dict(x)` calls `x.keys()` and `np.sum(x)` `x.sum()`.
+_DUCK_METHODS = {*vars(dict), *vars(np.ndarray), *vars(Tensor), "write", "forward", "log_prob"}
 _LAYER_METHODS = ("forward", "__call__")
 _NEUTRAL = ("builtins", "nbgrad", "operator")  # where the methods of its classes come from
 START = 0  # stands for the call itself, where the walk begins
@@ -145,6 +151,9 @@ class Walk:
 
     def objection(self, usage: Usage) -> tuple[str, Site | None] | None:
         """Why a call that used these names cannot be replayed, and the line, if there is a why."""
+        for door in BACK_DOORS:
+            for site in usage.attributes.get(door, {}).values():
+                return f"it uses {door}, and cannot see where that leads", site
         sites: dict[int, Site | None] = {START: None}
         reached = [START]
         for holder in reached:  # which grows
@@ -198,6 +207,9 @@ class Walk:
             self._entry(scope, name, name, (id(scope), name))
         elif not is_trusted(getattr(builtins, name)):
             self._entry(vars(builtins), name, name, (id(scope), name))
+        elif (id(scope), name) not in self._entries:  # a global may yet hide the built-in
+            self._entries.add((id(scope), name))
+            self._test("", f"{self.constant(name)} in {self.constant(scope)}", name)
 
     def _entry(self, table: Any, key: str, path: str, name: Name | None = None) -> None:
         """Follow one entry of a namespace, which is the same namespace in every call."""
@@ -233,6 +245,8 @@ class Walk:
                 None if trusted else (CELLS, variable),
             )
             self.variable_values += [] if trusted else [(variable, contents(cell))]
+        if is_getter(function):
+            self._slot(function, f"{name}()", None, f"{path}()")
         if trusted:
             return
         self.codes.update(with_inner(code))
@@ -241,10 +255,14 @@ class Walk:
                 self._visit(getattr(function, part), f"{name}.{part}", f"{path}.{part}")
         self._function_attributes(function, name, path, not vars(function))
         self._functions += 1
-        if is_installed(code.co_filename) or self._functions > _MOST_FUNCTIONS:
+        if self._is_left_to_watching(code) or self._functions > _MOST_FUNCTIONS:
             self.needs_watching = True
         elif not self.is_informed:
             self._assume_uses(function, {key: contents(cell) for key, cell in cells.items()})
+
+    def _is_left_to_watching(self, code: types.CodeType) -> bool:
+        """A library's function may name most of that library, and then run very little of it."""
+        return is_installed(code.co_filename)
 
     def _assume_uses(self, function: types.FunctionType, closure: dict[str, Any]) -> None:
         """Take it that every instruction of a function runs."""
@@ -260,7 +278,7 @@ class Walk:
                     assumed.variables[id(sys.modules), each] = None
             elif type(name) is not str and name.kind == CONSTANT and not name.attributes:
                 assumed.note(None, name.root)
-            elif kind == IDENTITY or name == EVERYTHING or type(name) is not str:
+            elif kind == IDENTITY or type(name) is not str or name in (EVERYTHING, *BACK_DOORS):
                 self.needs_watching = True
             else:
                 assumed.note(None, name)
@@ -319,6 +337,8 @@ class Walk:
         entries = vars(kind)
         # A library may call what its own classes define, such as `forward`.
         inherited = {key for each in kind.__mro__ if is_trusted(each) for key in vars(each)}
+        if not any(package_of(each.__module__) == "nbgrad" for each in kind.__mro__):
+            inherited |= _DUCK_METHODS
 
         is_library = is_installed_module(kind.__module__)
         follows_watcher = self.is_informed or is_library
@@ -329,7 +349,7 @@ class Walk:
 
         def is_implicit(key: str, entry: Any) -> bool:
             is_method = callable(entry) or isinstance(entry, tuple(PARTS))
-            return is_method and (key in inherited or key.startswith("__") or key == "keys")
+            return is_method and (key in inherited or key.startswith("__"))
 
         def matters(usage: Usage, key: str, entry: Any) -> bool:
             if isinstance(entry, _FIELDS) or key.startswith("_abc_"):
@@ -357,26 +377,30 @@ class Walk:
         entries = {key: x for each in kind.__mro__[-2::-1] for key, x in vars(each).items()}
         methods = {k: x for k, x in entries.items() if callable(x) or type(x) is property}
         patched = {key for key, entry in methods.items() if _is_patch(entry)}
+        data = {k: x for k, x in entries.items() if not hasattr(type(x), "__get__")}
 
         def matters(usage: Usage, key: str, entry: Any) -> bool:
             if key in patched or key in _LAYER_METHODS:
                 return True
-            is_private = key.startswith("_") and not (kind is Tensor and key.endswith("__"))
+            is_private = key.startswith("_") and not (
+                kind is Tensor and key in methods and key.endswith("__")
+            )
             return not is_private and key in usage.attributes and usage.has(kind, key)
 
         def follow(key: str) -> None:
             source, path = f"{self.constant(kind)}.{key}", f"{kind.__name__}.{key}"
-            if key in patched:
+            if key in patched or key not in methods:
                 self._visit(getattr(kind, key), source, path)
             else:
                 self._test("", f"{source} is not {self.constant(getattr(kind, key))}", path)
 
-        self._tables.append(Table(methods, id(kind), matters, follow, set()))
+        self._tables.append(Table(data | methods, id(kind), matters, follow, set()))
 
 
 def _is_fixed(entry: Any) -> bool:
     """Whether the identity of a trusted module's entry says all that there is to say of it."""
-    return callable(entry) and not isinstance(entry, type) and is_trusted(entry)
+    is_function = callable(entry) and not isinstance(entry, type)
+    return is_function and is_trusted(entry) and not is_getter(entry)
 
 
 def _is_patch(entry: Any) -> bool:
