@@ -37,7 +37,10 @@ class Dispatcher:
 
     def call(self, variants: list[Variant], first: Any, args: Any, kwargs: Any) -> Any:
         """Go on from the answer of the first variant."""
-        cause, branches, state = "the first call", [], local.state
+        cause = (
+            "another try, as the last trace could not be kept" if self.causes else "the first call"
+        )
+        branches, state = [], local.state
         for position, variant in enumerate(variants):
             answer = variant.replay(args, kwargs, state) if position else first
             if type(answer) is Declined and answer.kind == MATCHES:

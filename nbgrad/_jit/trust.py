@@ -188,7 +188,7 @@ def is_pure_numba(value: Any, seen: tuple[Any, ...] = ()) -> bool:
 
     Numba freezes the globals that it reads, so they need no guards.
     """
-    if not type(value).__module__.startswith(("numba.core.registry", "numba.np.ufunc.dufunc")):
+    if not str(type(value).__module__).startswith(("numba.core.registry", "numba.np.ufunc.dufunc")):
         return False
     function = getattr(getattr(value, "_dispatcher", value), "py_func", None)
     if function is None or function in seen:

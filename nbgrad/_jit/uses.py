@@ -148,7 +148,9 @@ class Watcher:
         """Call a function, and watch what this thread does meanwhile."""
         self._other: Any = sys.gettrace()
         self._hook, self._has_events = self._on_call, False
-        sys._getframe().f_trace_opcodes = sys.version_info[:2] == (3, 12)  # or it never sends any
+        # Python 3.12 reports no instructions unless some frame has asked for them before this.
+        sys._getframe().f_trace_opcodes = True
+        sys._getframe().f_trace_opcodes = False
         sys.settrace(self._hook)
         try:
             return _watched(function, args, kwargs)
