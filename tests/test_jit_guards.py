@@ -34,6 +34,7 @@ import numpy as np
 import pytest
 import scipy.spatial
 import scipy.special
+from sampling import rotating
 from test_jit import both, data, is_compiled, quick_kernels  # noqa: F401
 
 import nbgrad as torch
@@ -640,17 +641,13 @@ def checked_density(a):
         return a
 
 
+COSTLY_TO_COMPILE = [inverse_or_zero, item_or_zero, quotient_or_zero, checked_density]
+
+
 @pytest.mark.parametrize("signs", [(-1, 1, 1, 1, -1, 1), (1, 1, 1, -1, 1, -1)], ids=str)
 @pytest.mark.parametrize(
     "function",
-    [
-        jittered,
-        inverse_or_zero,
-        is_positive_definite,
-        item_or_zero,
-        quotient_or_zero,
-        checked_density,
-    ],
+    [jittered, is_positive_definite, *rotating(COSTLY_TO_COMPILE, 1)],
 )
 @pytest.mark.filterwarnings("ignore:nbgrad.jit runs")
 def test_a_caught_error_decides_only_its_own_call(function, signs):
