@@ -3,17 +3,14 @@
 import ast
 import hashlib
 import linecache
-import math
 from dataclasses import dataclass, field
 
 import numpy as np
-from hypothesis import strategies
 
 import nbgrad
 from nbgrad.autograd import forward_ad
 
 from . import oracle
-from .writer import Writer
 
 MODES = ("value", "gradient", "tangent", "hessian")
 
@@ -64,7 +61,8 @@ class Call:
             for n, each in zip(self.active, seeds, strict=True):
                 arguments[n] = each
         arguments = [x[()] if isinstance(x, np.ndarray) and not x.ndim else x for x in arguments]
-        result = oracle.undecorated(self.reference, on_duals)(*arguments)
+        with np.errstate(all="ignore"):  # a program that overflows is passed over
+            result = oracle.undecorated(self.reference, on_duals)(*arguments)
         return [np.asarray(each) for each in self.observed(result, arguments)]
 
     def in_nbgrad(self, kernel, prepare):
@@ -158,34 +156,3 @@ def load(source):
     names = {"__name__": __name__}
     exec(compile(source, filename, "exec"), names)
     return names["program"]
-
-
-def random_call(rng, size=10):
-    """A program of about `size` statements, with arguments of random kinds."""
-    single = rng.random() < 0.15
-    source = Writer(rng, single, size).module()
-    n, data = rng.randint(3, 5), np.random.default_rng(rng.randint(0, 999))
-    shapes = (n,), (n,), (n, n), (n,), ()
-    arrays = [data.uniform(-1, 1, shape).astype("f4" if single else "f8") for shape in shapes]
-    constant = tuple(position for position in range(1, 5) if rng.random() < 0.25)
-    as_numpy = (3,) if 3 in constant and rng.random() < 0.5 else ()
-    if 4 in constant and rng.random() < 0.5:
-        arrays[4] = float(arrays[4])
-    strided = tuple(position for position in range(4) if rng.random() < 0.1)
-    options = {"checkpoint": rng.random() < 0.2, "check_bounds": rng.random() < 0.85}
-    arguments = [*arrays, data.integers(0, n, n), n]
-    return Call(load(source), arguments, constant, as_numpy, strided, options, source)
-
-
-def expectation(call):
-    """What the oracle expects, or None if the program has no well-conditioned derivative."""
-    try:
-        expected = Expected(call)
-    except (oracle.Unsuitable, OverflowError):
-        return None
-    return expected if all(math.isfinite(np.sum(each)) for each in expected.values) else None
-
-
-def calls(size):
-    """The strategy for random calls."""
-    return strategies.randoms(use_true_random=True).map(lambda rng: random_call(rng, size))

@@ -1,10 +1,13 @@
 """Runs an undecorated function on dual numbers. It uses nothing of nbgrad or Numba."""
 
+import functools
 import math
 import operator
 import types
 
 import numpy as np
+
+from .extremes import EXTREMES
 
 
 class Unsuitable(Exception):
@@ -208,6 +211,8 @@ def undecorated(function, on_duals=False):
         value = getattr(value, "py_func", value)
         if isinstance(value, types.FunctionType) and value.__globals__ is function.__globals__:
             names[name] = types.FunctionType(value.__code__, names, name, value.__defaults__)
+    maths = MATH if on_duals else math
+    names |= {name: functools.partial(each.meaning, maths) for name, each in EXTREMES.items()}
     return names[function.__name__]
 
 

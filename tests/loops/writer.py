@@ -1,8 +1,11 @@
-"""Writes random programs. Every index is in range, every loop ends, and no `prange` has a race."""
+"""Writes random statements and functions. Every index is in range, and every loop ends."""
 
 import contextlib
 import copy
+import re
 from dataclasses import dataclass, field
+
+from .extremes import EXTREMES
 
 HEADER = "import math\nimport numpy as np\nfrom numba import njit, prange\n"
 
@@ -26,6 +29,8 @@ ON_ARRAYS = (
     *("({0} + {1})", "({0} - {1})", "({0} * {1})", "({1} * {0})", "({0} / (1.0 + {1} ** 2))"),
     *("np.sin({0})", "np.tanh({0})", "np.exp(-{0} ** 2)", "(-{0})", "np.maximum({0}, {1})"),
 )
+# What has no vector form, and so keeps a loop out of lanes.
+NOT_IN_LANES = re.compile(r"%|//|\btan\(|a(rc)?tan|asin|cosh|hypot")
 # A range, and the offsets that keep its variable inside an axis of length n >= 3.
 RANGES = (
     *[("n", ("",))] * 3,
@@ -56,18 +61,25 @@ class Scope:
     tables: list = field(default_factory=lambda: ["index"])
     depth: int = 0
     in_loop: bool = False
+    fits_lanes: bool = False  # whether to keep to operations that have a vector form
 
 
 class Writer:
     """Writes one module, whose last function is `program(a, b, m, c, s, index, n)`."""
 
-    def __init__(self, rng, single, size):
-        self.rng, self.single, self.size = rng, single, size
+    def __init__(self, rng, single, size, extreme):
+        self.rng, self.single, self.size, self.extreme = rng, single, size, extreme
         self.lines, self.indent, self.count = [], 0, 0
+        self.loops, self.deepest = 0, 0  # around the current line, and around any line
         self.helpers, self.scope, self.result, self.budget = {}, None, None, 0
 
     def pick(self, *options):
         return self.rng.choice(options)
+
+    def form(self, *options):
+        """One of some expressions."""
+        fits = self.scope.fits_lanes
+        return self.pick(*(x for x in options if not (fits and NOT_IN_LANES.search(x))))
 
     def chance(self, p):
         return self.rng.random() < p
@@ -85,9 +97,11 @@ class Writer:
         self.scope.depth += 1
         self.scope.in_loop |= loop
         self.line(header)
-        self.indent += 1
+        repeats = header.startswith("for")
+        self.indent, self.loops = self.indent + 1, self.loops + repeats
+        self.deepest = max(self.deepest, self.loops)
         yield self.scope
-        self.indent -= 1
+        self.indent, self.loops = self.indent - 1, self.loops - repeats
         self.scope = outer
 
     # Expressions
@@ -99,7 +113,7 @@ class Writer:
         if depth == 0 or self.chance(0.4):
             return self.pick("0", "1", "2", "n - 1", *scope.integers * 3)
         a, b = self.index(depth - 1), self.index(0)
-        return self.pick(
+        return self.form(
             *[f"{self.pick(*scope.tables)}[{a}]"] * 4,
             f"({a} + {b}) % n",
             f"({a} - 2) % n",
@@ -108,6 +122,8 @@ class Writer:
             f"min({a} + 1, n - 1)",
             f"max({a}, {b})",
             f"(({a}) & 1)",
+            f"abs({a} - ({b}))",
+            f"min(int(abs({self.atom(0)}) * 2.3), n - 1)",
             f"int(abs({self.atom(0)}) * 2.3) % n",
         )
 
@@ -139,8 +155,10 @@ class Writer:
             return self.atom()
         kind = self.pick(*["binary"] * 12, *["unary"] * 5, "if", "sum", "integer", "call", "call")
         a = self.number(depth - 1)
+        if self.extreme and self.chance(0.25):
+            return f"{self.pick(*EXTREMES)}({a})"
         if kind == "unary":
-            return self.pick(*UNARY).format(a)
+            return self.form(*UNARY).format(a)
         if kind == "if":
             return f"({a} if {self.condition(0)} else {self.number(depth - 1)})"
         if kind == "sum":
@@ -152,7 +170,7 @@ class Writer:
             return self.pick("({} * ({}))", "({} / ({} + 1))").format(a, self.index())
         if kind == "call" and "pure" in self.helpers:
             return f"pure({self.arguments(a, written=False)})"
-        return self.pick(*BINARY).format(a, self.number(depth - 1))
+        return self.form(*BINARY).format(a, self.number(depth - 1))
 
     def condition(self, depth=1):
         kind = self.pick("float", "float", "float", "integer", "integer", "logic")
@@ -161,7 +179,7 @@ class Writer:
             return form.format(self.condition(0), self.condition(0))
         if kind == "integer":
             a, b = self.index(), self.index()
-            return self.pick(f"{a} == {b}", f"{a} != {b}", f"({a}) % 2 == 0", f"0 < {a} <= {b}")
+            return self.form(f"{a} == {b}", f"{a} != {b}", f"({a}) % 2 == 0", f"0 < {a} <= {b}")
         return f"{self.number(depth)} {self.pick('<', '>', '<=', '>=')} {self.atom()}"
 
     def vector(self, written=False):
@@ -195,22 +213,22 @@ class Writer:
         kinds = [self.set_number] * 4 + [self.temporary, self.set_integer, self.unpack]
         if scope.vectors:
             kinds += [self.set_element] * 6 + [self.set_slice] * 2 + [self.view, self.call]
-            kinds += [self.allocate, self.exchange_elements, self.stencil, self.stencil]
+            kinds += [self.allocate, self.exchange_elements]
         if len(scope.buffers) > 1:
             kinds += [self.swap] * 2
         if self.budget > 0 and scope.depth < 3:
             loops = [self.for_range] * (9 - 3 * scope.depth) + [self.while_loop] * 2
             kinds += loops + [self.branch] * 3
-            if scope.vectors and self.result:
-                kinds += [self.parallel, *[self.independent] * 3]
-            if scope.matrices:
-                kinds += [self.wavefront] * 2
-            kinds += [self.cutoff]
+            kinds += self.patterns()
         if scope.in_loop:
             kinds += [self.jump] * 2
         if self.result and self.chance(0.5):
             kinds += [self.early_return]
         self.pick(*kinds)()
+
+    def patterns(self):
+        """The methods for larger pieces of code that could go here."""
+        return []
 
     def assign(self, target):
         operator = self.pick("=", "=", "=", "+=", "+=", "-=", "*=", "/=")
@@ -336,22 +354,6 @@ class Writer:
             inner.indices += [i + offset for offset in offsets]
             self.block()
 
-    def stencil(self):
-        """A straight loop over neighbours, whose source may or may not be its target."""
-        scope, i = self.scope, self.name("i")
-        bounds, offsets = self.pick(*(each for each in RANGES if len(each[1]) > 1))
-        names = scope.vectors + scope.matrices
-        places = []
-        for name in (self.pick(*names), self.pick(*names)):
-            row = f"{self.index(0)}, " if name in scope.matrices else ""
-            places.append([f"{name}[{row}{i}{offset}]" for offset in offsets])
-        sources, targets = places
-        with self.inside(f"for {i} in range({bounds}):"):
-            for _ in range(self.pick(1, 1, 2)):
-                value = self.pick(*BINARY).format(sources[0], sources[1])
-                value += f" + {self.pick(self.atom(0), self.pick(*targets))} * {sources[-1]}"
-                self.line(f"{self.pick(*targets)} {self.pick('=', '=', '+=')} {value}")
-
     def while_loop(self):
         count = self.name("count")
         self.line(f"{count} = 0")
@@ -378,102 +380,6 @@ class Writer:
     def early_return(self):
         with self.inside(f"if {self.condition()}:"):
             self.line(self.result())
-
-    def parallel(self):
-        """Each iteration reads anything, and writes its own element and a sum."""
-        scope, i, out, total = self.scope, self.name("i"), self.name("w"), self.name("t")
-        self.line(f"{out} = {self.new_vector()}")
-        self.line(f"{total} = 0.0")
-        bounds, offsets = self.pick(*RANGES[:6])
-        result, self.result = self.result, None
-        with self.inside(f"for {i} in prange({bounds}):") as inner:
-            inner.indices += [i + offset for offset in offsets] + inner.integers
-            inner.fixed += [*inner.floats, f"{out}[{i}]"]
-            inner.constants += inner.vectors
-            inner.floats, inner.vectors, inner.integers, inner.buffers = [], [], [], []
-            inner.in_loop = False
-            self.line(f"{(private := self.name('t'))} = {self.number()}")
-            inner.floats.append(private)
-            if self.chance(0.6):
-                self.block(2)
-            self.line(f"{out}[{i}] {self.pick('=', '+=')} {private} * {self.number(1)}")
-            if self.chance(0.5):
-                self.line(f"{total} += {self.number(1)}")
-        self.result = result
-        scope.vectors.append(out)
-        scope.floats.append(total)
-
-    def independent(self):
-        """A loop that can often run in lanes: it has a scratch array, inner loops and branches."""
-        scope, (i, j, k), (out, work, total) = (
-            self.scope,
-            map(self.name, "ijk"),
-            map(self.name, "wwt"),
-        )
-        self.line(f"{out}, {work}, {total} = {self.new_vector()}, {self.new_vector()}, 0.0")
-        bounds, offsets = self.pick(*RANGES)
-        result, self.result = self.result, None
-        with self.inside(f"for {i} in range({bounds}):") as inner:
-            inner.indices += [i + offset for offset in offsets] * 2 + inner.integers
-            inner.fixed += [*inner.floats, *[f"{out}[{i}]"] * self.chance(0.3)]
-            inner.constants += inner.vectors
-            inner.fixed += [f"{name}[{i}, {self.index(0)}]" for name in inner.matrices]
-            inner.floats, inner.vectors, inner.integers, inner.buffers = [], [], [], []
-            matrices, inner.matrices, inner.in_loop = inner.matrices, [], False
-            self.line(f"{(private := self.name('t'))} = {self.number(1)}")
-            inner.floats.append(private)
-            if self.chance(0.3):
-                self.line(f"{(work := self.name('w'))} = np.zeros_like({out})")
-            with self.inside(f"for {j} in range({self.pick('n', 'n', 'n', 'n - 1')}):") as middle:
-                middle.indices.append(j)
-                if matrices and self.chance(0.8):
-                    with self.inside(f"for {k} in range(n):"):
-                        self.line(f"{private} += {self.pick(*matrices)}[{i}, {k}] * {self.atom(0)}")
-                self.line(f"{work}[{j}] = {private} * {self.number(1)}")
-            with self.inside(
-                f"for {j} in range(n - {self.pick(0, 0, 0, 1)}):", loop=True
-            ) as middle:
-                middle.indices.append(j)
-                middle.fixed += [f"{work}[{j}]"] * 3
-                self.block(2)
-                if self.chance(0.3):
-                    self.assign(f"{work}[{j}]")
-            with self.inside(f"if {self.pick('True', self.condition())}:"):
-                target = self.pick(f"{out}[{i}] =", f"{out}[{i}] +=", f"{out}[{self.index()}] +=")
-                self.line(f"{target} {private} * {self.number(1)}")
-                self.line(f"{total} += {self.number(1)}")
-        self.result = result
-        scope.vectors += [out]
-        scope.floats.append(total)
-
-    def cutoff(self):
-        """An inner loop whose trips do nothing unless they pass a test."""
-        i, j = map(self.name, "ij")
-        with self.inside(f"for {i} in range(n):"), self.inside(f"for {j} in range(n):") as inner:
-            inner.indices += [i, j, j]
-            inner.in_loop = False
-            if self.chance(0.4):
-                with self.inside(f"if {i} == {j}:"):
-                    self.line("continue")
-            self.line(f"{(gap := self.name('t'))} = {self.element()} - {self.element()}")
-            inner.fixed += [gap] * 3
-            total = self.pick(*inner.floats)
-            with self.inside(f"if {gap} > {self.pick('0.1', '0.6')}:"):
-                self.line(f"{total} += {gap} * {self.pick(*UNARY).format(gap)}")
-                if self.chance(0.3):
-                    self.block(1)
-
-    def wavefront(self):
-        """A sweep over a table, in which each element is set from some of its neighbours."""
-        (i, j), table = map(self.name, "ij"), self.pick(*self.scope.matrices)
-        (rows, downs), (columns, rights) = (self.pick(*RANGES[2:8]) for _ in range(2))
-        cells = [f"{table}[{i}{down}, {j}{right}]" for down in downs for right in rights]
-        with self.inside(f"for {i} in range({rows}):"):
-            with self.inside(f"for {j} in range({columns}):") as inner:
-                inner.indices += [i, j]
-                inner.matrices, inner.fixed = [], inner.fixed + cells * 2
-                value = self.pick(*BINARY).format(self.pick(*cells), self.pick(*cells))
-                self.line(f"{self.pick(*cells)} = 0.5 * {value} + {self.number(1)}")
 
     # Functions
 
@@ -525,4 +431,9 @@ class Writer:
         scope.buffers += self.pick([], ["a", "b"])
         budget = self.rng.randint(2, self.size)
         self.function("program", "a, b, m, c, s, index, n", scope, result, budget)
-        return HEADER + "\n".join(self.lines) + "\n"
+        return self.text()
+
+    def text(self):
+        body = "\n".join(self.lines)
+        used = [each.source for name, each in EXTREMES.items() if f"{name}(" in body]
+        return "".join([HEADER, *used, body, "\n"])

@@ -1,0 +1,261 @@
+"""Writes the kinds of loop that the compiler's passes look for. No `prange` has a race."""
+
+import contextlib
+
+from .writer import BINARY, RANGES, UNARY, Scope, Writer
+
+COSTLY = (
+    *("math.sin({0})", "math.cos({0})", "math.tanh({0})", "math.erf({0})", "math.exp(-{0} ** 2)"),
+    *("math.log1p({0} ** 2)", "(1 / (1 + math.exp(math.sin({0}))))"),
+)
+
+
+class PatternWriter(Writer):
+    """Mixes these loops with other statements, or writes a short program of little else."""
+
+    overruns = False  # whether the next stencil may read or write past an end
+
+    def patterns(self):
+        scope, kinds = self.scope, [self.cutoff]
+        if scope.vectors:
+            kinds += [self.stencil] * 3
+        if scope.vectors and self.result:
+            kinds += [self.parallel, self.time_steps, *[self.independent, self.piecewise] * 2]
+        if scope.matrices:
+            kinds += [self.wavefront] * 2
+        return kinds
+
+    def focused_module(self, names):
+        """A program of the patterns that have these names, which returns all that they make."""
+        self.scope = scope = Scope(["s", "x"], ["a", "b"], ["m"], constants=["c"])
+        self.line("def program(a, b, m, c, s, index, n):")
+        self.indent = 1
+        self.line("x = 0.0")
+        if self.chance(0.7):  # a kernel that writes to no argument can be hasty
+            self.line("a, b, m = a.copy(), b.copy(), m.copy()")
+        self.result, self.budget = lambda: "pass", 0
+        for name in names:
+            with contextlib.ExitStack() as outer:
+                if self.chance(0.2):
+                    outer.enter_context(self.inside(f"for {self.name('i')} in range(2):"))
+                getattr(self, name)()
+                if self.scope is not scope:
+                    self.line(f"x += {self.everything()} + {self.scope.vectors[-1]}.sum()")
+            if self.chance(0.4):  # backward must undo this to see what the pattern read
+                self.line(f"{self.element(written=True, depth=0)} = {self.number(1)}")
+        arrays = dict.fromkeys([*scope.vectors[-3:], "a", "b", "m"])
+        self.line(f"return {' + '.join(scope.floats)}, {', '.join(arrays)}")
+        return self.text()
+
+    @contextlib.contextmanager
+    def apart(self, header, index, offsets=("",)):
+        """A loop whose body can write to nothing from outside, and has one float of its own."""
+        result, self.result = self.result, None
+        with self.inside(header) as inner:
+            inner.indices += [index + offset for offset in offsets] * 2 + inner.integers
+            inner.fixed += inner.floats
+            inner.constants += inner.vectors
+            inner.fixed += [f"{name}[{index}, {self.index(0)}]" for name in inner.matrices]
+            inner.floats, inner.vectors, inner.integers, inner.buffers = [], [], [], []
+            inner.matrices, inner.tables = [], inner.tables[:1] * 2
+            inner.in_loop, inner.fits_lanes = False, self.chance(0.9)
+            self.line(f"{(private := self.name('t'))} = {self.pick(*inner.constants)}[{index}]")
+            inner.floats.append(private)
+            yield private
+        self.result = result
+
+    def costly(self):
+        """An expression that leaves something on the tape."""
+        return self.pick(*COSTLY).format(self.number(1))
+
+    def piecewise(self):
+        """A loop of nested branches, with costly calls and writes of any dtype on each side."""
+        (i, j), (out, bins, marks, total) = map(self.name, "ij"), map(self.name, "wwwt")
+        self.line(f"{out}, {bins}, {total} = {self.new_vector()}, {self.new_vector()}, 0.0")
+        kind = self.pick("bool_", "bool_", "int32", "int8", "int64")
+        self.line(f"{marks} = np.zeros(n, np.{kind})")
+
+        def leaf():
+            value = f"{private} * {self.costly()}"
+            mark = self.condition(0) if kind == "bool_" else f"{self.index()} - 1"
+            lines = [f"{private} = {self.costly()}", f"{total} += {value}"] * 2
+            lines += [f"{out}[{i}] {self.pick('=', '+=', '*=')} {value}"] * 2
+            lines += [f"{bins}[{self.pick('0', self.subscript())}] += {value}"] * 2
+            self.line(self.pick(*lines[:4]) if self.chance(0.5) else self.pick(*lines))
+            if self.chance(0.25):
+                self.line(f"{marks}[{i}] = {mark}")
+
+        def branches(depth):
+            sides = self.pick(["if"], *[["if", "else"]] * 3, ["if", "elif", "else"])
+            for keyword in sides:
+                test = f"{self.pick(*self.scope.constants)}[{i}] > {self.pick(-0.3, 0.05, 0.4)}"
+                test = self.pick(test, test, self.condition())
+                with self.inside("else:" if keyword == "else" else f"{keyword} {test}:"):
+                    leaf()
+                    if depth and self.chance(0.35):
+                        branches(depth - 1)
+                    elif self.chance(0.15):
+                        with self.inside(f"for {(k := self.name('k'))} in range(2):") as inner:
+                            inner.indices.append(k)
+                            leaf()
+                    elif self.chance(0.1):
+                        self.line("continue")
+
+        bounds, offsets = self.pick(*RANGES[:-1])
+        loop = self.pick("range", "range", "range", "prange")
+        with self.apart(f"for {i} in {loop}({bounds}):", i, offsets) as private:
+            branches(1)
+            self.line(f"{out}[{i}] += {private} * {self.number(1)}")
+        with self.inside(f"for {j} in range(n):"):
+            self.line(f"{out}[{j}] += 0.25 * int({marks}[{j}]) * {bins}[{j}]")
+        self.scope.vectors += [bins, out]
+        self.scope.floats.append(total)
+
+    def time_steps(self):
+        """A state that is updated again and again, perhaps once for each of several shots."""
+        (shot, t, i), (ends, u, v, past) = map(self.name, "iii"), map(self.name, "wwww")
+        self.line(f"{ends} = {self.new_vector()}")
+        start, like = self.pick(*self.scope.vectors), self.pick(*self.scope.vectors)
+        keeps = self.pick("two", "two", "fresh", "ring", "history", "number")
+        shots = self.pick("range(1)", "range(2)", "range(n)", "prange(n)")
+        with self.apart(f"for {shot} in {shots}:", shot) as private:
+            self.line(f"{u}, {v} = {start}.copy(), {like}.copy()")
+            self.line(f"{past} = np.zeros((4, n), {like}.dtype)")
+            if self.chance(0.3):
+                self.line(f"{t} = -1")
+                header = f"while {t} < 3:"
+            else:
+                header = f"for {t} in range(4):"
+            with self.inside(header):
+                if header.startswith("while"):
+                    self.line(f"{t} += 1")
+                self.line(f"{private} = 0.5 * {private} + {self.costly()}")
+                row = {"ring": f"{t} & 1", "history": t}.get(keeps)
+                if keeps == "fresh":
+                    self.line(f"{u}, {v} = np.sin({u} * {v}[::-1]), {u}")
+                elif keeps != "number":
+                    with self.inside(f"for {i} in range(1, n):") as inner:
+                        inner.indices += [i, f"{i} - 1"]
+                        value = f"{private} * math.sin({u}[{i}] * {u}[{i} - 1]) + {self.atom(0)}"
+                        if row:
+                            earlier = f"1 - ({row})" if keeps == "ring" else f"max({t} - 2, 0)"
+                            self.line(f"{past}[{row}, {i}] = {value}")
+                            value = f"math.cos({past}[{earlier}, {i}]) * {v}[{i}]"
+                        self.line(f"{v}[{i}] {self.pick('=', '+=')} 0.5 * ({value})")
+                    self.line(f"{u}, {v} = {v}, {u}")
+                if self.chance(0.3):
+                    self.line(f"{ends}[{shot}] += {u}[1] * {private}")
+                if self.chance(0.2):
+                    with self.inside(f"if {t} > 1 and {self.condition(0)}:"):
+                        self.line("break")
+            self.line(f"{ends}[{shot}] += {private} * {u}[-1] + {v}[1]")
+        self.scope.vectors.append(ends)
+
+    def stencil(self):
+        """A straight loop over neighbours, whose source may or may not be its target."""
+        scope, i = self.scope, self.name("i")
+        bounds, offsets = self.pick(*(each for each in RANGES if len(each[1]) > 1))
+        names = scope.vectors + scope.matrices
+        places = []
+        for name in (self.pick(*names), self.pick(*names)):
+            row = f"{self.index(0)}, " if name in scope.matrices else ""
+            places.append([f"{name}[{row}{i}{offset}]" for offset in offsets])
+        sources, targets = places
+        if self.overruns:
+            bounds, self.overruns = self.pick("n", "-n, 1", "n - 1, -1, -1"), False
+        with self.inside(f"for {i} in range({bounds}):"):
+            for _ in range(self.pick(1, 1, 2)):
+                value = self.pick(*BINARY).format(sources[0], sources[1])
+                value += f" + {self.pick(self.atom(0), self.pick(*targets))} * {sources[-1]}"
+                self.line(f"{self.pick(*targets)} {self.pick('=', '=', '+=')} {value}")
+
+    def parallel(self):
+        """Each iteration reads anything, and writes its own element and a sum."""
+        scope, i, out, total = self.scope, self.name("i"), self.name("w"), self.name("t")
+        self.line(f"{out} = {self.new_vector()}")
+        self.line(f"{total} = 0.0")
+        bounds, offsets = self.pick(*RANGES[:6])
+        result, self.result = self.result, None
+        with self.inside(f"for {i} in prange({bounds}):") as inner:
+            inner.indices += [i + offset for offset in offsets] + inner.integers
+            inner.fixed += [*inner.floats, f"{out}[{i}]"]
+            inner.constants += inner.vectors
+            inner.floats, inner.vectors, inner.integers, inner.buffers = [], [], [], []
+            inner.in_loop = False
+            self.line(f"{(private := self.name('t'))} = {self.number()}")
+            inner.floats.append(private)
+            if self.chance(0.6):
+                self.block(2)
+            self.line(f"{out}[{i}] {self.pick('=', '+=')} {private} * {self.number(1)}")
+            if self.chance(0.5):
+                self.line(f"{total} += {self.number(1)}")
+        self.result = result
+        scope.vectors.append(out)
+        scope.floats.append(total)
+
+    def independent(self):
+        """A loop that can often run in lanes: it has a scratch array, inner loops and branches."""
+        scope, (i, j, k), (out, work, total) = (
+            self.scope,
+            map(self.name, "ijk"),
+            map(self.name, "wwt"),
+        )
+        self.line(f"{out}, {work}, {total} = {self.new_vector()}, {self.new_vector()}, 0.0")
+        bounds, offsets = self.pick(*RANGES)
+        matrices = scope.matrices
+        with self.apart(f"for {i} in range({bounds}):", i, offsets) as private:
+            self.scope.fixed += [f"{out}[{i}]"] * self.chance(0.3)
+            if not (is_shared := self.chance(0.7)):
+                self.line(f"{(work := self.name('w'))} = np.zeros_like({out})")
+            with self.inside(f"for {j} in range({self.pick('n', 'n', 'n', 'n - 1')}):") as middle:
+                middle.indices.append(j)
+                if matrices and self.chance(0.8):
+                    with self.inside(f"for {k} in range(n):"):
+                        self.line(f"{private} += {self.pick(*matrices)}[{i}, {k}] * {self.atom(0)}")
+                self.line(f"{work}[{j}] = {private} * {self.number(1)}")
+            with self.inside(
+                f"for {j} in range(n - {self.pick(0, 0, 0, 1)}):", loop=True
+            ) as middle:
+                middle.indices.append(j)
+                middle.fixed += [f"{work}[{j}]"] * 3
+                self.block(2)
+                if self.chance(0.3):
+                    self.assign(f"{work}[{j}]")
+            with self.inside(f"if {self.pick('True', self.condition())}:"):
+                target = self.pick(f"{out}[{i}] =", f"{out}[{i}] +=", f"{out}[{self.index()}] +=")
+                self.line(f"{target} {private} * {self.number(1)}")
+                self.line(f"{total} += {self.number(1)}")
+        if is_shared:  # the last trip must leave its values there
+            self.line(f"{total} += {work}[1]")
+        scope.vectors += [out]
+        scope.floats.append(total)
+
+    def cutoff(self):
+        """An inner loop whose trips do nothing unless they pass a test."""
+        i, j = map(self.name, "ij")
+        with self.inside(f"for {i} in range(n):"), self.inside(f"for {j} in range(n):") as inner:
+            inner.indices += [i, j, j]
+            inner.in_loop = False
+            if self.chance(0.4):
+                with self.inside(f"if {i} == {j}:"):
+                    self.line("continue")
+            self.line(f"{(gap := self.name('t'))} = {self.element()} - {self.element()}")
+            inner.fixed += [gap] * 3
+            total = self.pick(*inner.floats)
+            with self.inside(f"if {gap} > {self.pick('0.1', '0.6')}:"):
+                self.line(f"{total} += {gap} * {self.pick(*UNARY).format(gap)}")
+                if self.chance(0.3):
+                    self.block(1)
+
+    def wavefront(self):
+        """A sweep over a table, in which each element is set from some of its neighbours."""
+        (i, j), table = map(self.name, "ij"), self.pick(*self.scope.matrices)
+        (rows, downs), (columns, rights) = (self.pick(*RANGES[2:8]) for _ in range(2))
+        cells = [f"{table}[{i}{down}, {j}{right}]" for down in downs for right in rights]
+        with self.inside(f"for {i} in range({rows}):"):
+            with self.inside(f"for {j} in range({columns}):") as inner:
+                inner.indices += [i, j]
+                inner.matrices, inner.fixed = [], inner.fixed + cells * 2
+                inner.fits_lanes = self.chance(0.9)
+                value = self.form(*BINARY).format(self.pick(*cells), self.pick(*cells))
+                self.line(f"{self.pick(*cells)} = 0.5 * {value} + {self.number(1)}")
