@@ -1,43 +1,47 @@
-"""Random loop programs under `@nbgrad.kernel`, against plain Python and dual numbers.
+"""Random loop programs on random schedules, against plain Python and dual numbers.
 
-`PYTHONPATH=tests python -m loops 5000 --compiled 100` runs many more.
+`PYTHONPATH=tests python -m loops 1 --seed N` repeats one, and cuts it down if it fails.
 """
 
-import random
-from unittest import mock
+import itertools
 
 import pytest
-from hypothesis import assume, given, settings
-from loops.checks import MODES, calls, check, expectation, random_call
+from loops.checks import check
+from loops.hazards import GROUPS
+from loops.samples import FOCUS, check_seed, focus_of, suitable
 from loops.schedules import in_lanes
 from loops.uncompiled import uncompiled
+from sampling import EXHAUSTIVE, SEED
 
-from nbgrad._loops import reverse
+# The same in every run, so that test_kernel_faults.py can rely on what they notice.
+FIXED_SEEDS = range(7 * len(FOCUS))
 
-SCALE = settings().max_examples // 20
+
+def check_seeds(seeds, count, compiled):
+    for seed, call, expected in itertools.islice(suitable(seeds, compiled=compiled), count):
+        try:
+            check_seed(seed, call, expected, compiled)
+        except AssertionError as error:
+            raise AssertionError(f"seed {seed}:\n{call}") from error
 
 
-@settings(max_examples=40 * SCALE)
-@given(calls(size=10))
-def test_generated_source_in_every_mode(call):
-    expected = expectation(call)
-    assume(expected)
-    with uncompiled():
-        check(call, MODES, expected)
-        with in_lanes():
+@pytest.mark.parametrize("focus", dict.fromkeys(FOCUS))
+def test_fixed_programs(focus):
+    check_seeds([x for x in FIXED_SEEDS if focus_of(x) == focus], None, compiled=False)
+
+
+@pytest.mark.parametrize("group", GROUPS)
+def test_loops_that_nearly_allow_lanes_or_threads(group):
+    for body in GROUPS[group]:
+        _, call, expected = next(suitable(range(20), hazard=body))
+        with uncompiled(), in_lanes(shares=2, rarity=1):
             check(call, ["gradient"], expected)
 
 
-@settings(max_examples=4 * SCALE)
-@given(calls(size=4))
-def test_compiled_gradient(call):
-    expected = expectation(call)
-    assume(expected)
-    check(call, ["gradient"], expected)
+def test_rotating_programs():
+    check_seeds(itertools.count(SEED), 150 if EXHAUSTIVE else len(FOCUS), compiled=False)
 
 
-def test_the_oracle_notices_when_overwritten_values_are_not_restored():
-    with uncompiled(), mock.patch.object(reverse._Reversal, "_is_undone", return_value=False):
-        with pytest.raises(AssertionError, match="gradient in gradient mode"):
-            for seed in range(20):
-                check(random_call(random.Random(seed)), ["gradient"])
+@pytest.mark.parametrize("number", range(3 * len(FOCUS) if EXHAUSTIVE else 6))
+def test_rotating_programs_compiled(number):
+    check_seeds(itertools.count(SEED + 1000 * number), 1, compiled=True)

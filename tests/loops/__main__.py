@@ -52,20 +52,19 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m loops", description=__doc__)
     parser.add_argument("count", type=int)
     parser.add_argument("--seed", type=int, default=0, help="of the first program")
-    parser.add_argument("--size", type=int, default=8, help="about how many statements")
+    parser.add_argument("--size", type=int, default=6, help="about how many statements")
     parser.add_argument("--shrink", type=int, default=1, help="how many failures to cut down")
     parser.add_argument("--compiled", action="store_true", help="rather than run as Python")
-    parser.add_argument("--exitfirst", action="store_true", help="stop at the first failure")
     options = parser.parse_args()
     tally = collections.Counter(programs=0, failed=0)
-    programs = suitable(itertools.count(options.seed), options.size)
+    programs = suitable(itertools.count(options.seed), options.size, compiled=options.compiled)
     for seed, call, expected in itertools.islice(programs, options.count):
-        tally.update(["programs", *modes_of(seed, call), *["float32"] * call.single])
+        tally.update(
+            ["programs", *modes_of(seed, call, options.compiled), *["float32"] * call.single]
+        )
         if error := failure(seed, call, expected, options.compiled):
             tally["failed"] += 1
             print(f"seed {seed}: {error!r:.300}", flush=True)
-            if options.exitfirst:
-                break
             if tally["failed"] <= options.shrink:
                 print(*shrunk(seed, call, error, options.compiled), sep="\n", flush=True)
         if tally["programs"] % 50 == 0 or tally["programs"] == options.count:

@@ -1,7 +1,9 @@
-"""Writes the kinds of loop that the compiler's passes look for. No `prange` has a race."""
+"""Writes the kinds of loop that the compiler's passes look for."""
 
 import contextlib
+import re
 
+from .hazards import HAZARDS
 from .writer import BINARY, RANGES, UNARY, Scope, Writer
 
 COSTLY = (
@@ -13,7 +15,9 @@ COSTLY = (
 class PatternWriter(Writer):
     """Mixes these loops with other statements, or writes a short program of little else."""
 
+    is_terse = False  # whether to prefer short expressions
     overruns = False  # whether the next stencil may read or write past an end
+    next_hazard = None  # the body of the next such loop, if it is not to be drawn
 
     def patterns(self):
         scope, kinds = self.scope, [self.cutoff]
@@ -26,26 +30,45 @@ class PatternWriter(Writer):
         return kinds
 
     def focused_module(self, names):
-        """A program of the patterns that have these names, which returns all that they make."""
+        """A program of the patterns that have these names, which returns all that they make.
+
+        It has little else, since Numba takes some milliseconds over each line of the sweeps.
+        """
         self.scope = scope = Scope(["s", "x"], ["a", "b"], ["m"], constants=["c"])
         self.line("def program(a, b, m, c, s, index, n):")
-        self.indent = 1
+        self.indent, self.result, self.is_terse = 1, lambda: "pass", True
         self.line("x = 0.0")
-        if self.chance(0.7):  # a kernel that writes to no argument can be hasty
-            self.line("a, b, m = a.copy(), b.copy(), m.copy()")
-        self.result, self.budget = lambda: "pass", 0
         for name in names:
             with contextlib.ExitStack() as outer:
-                if self.chance(0.2):
+                if self.chance(0.12):
                     outer.enter_context(self.inside(f"for {self.name('i')} in range(2):"))
                 getattr(self, name)()
                 if self.scope is not scope:
-                    self.line(f"x += {self.everything()} + {self.scope.vectors[-1]}.sum()")
-            if self.chance(0.4):  # backward must undo this to see what the pattern read
+                    self.line(f"x += {self.scope.floats[-1]} + {self.scope.vectors[-1]}.sum()")
+            if self.chance(0.3):  # backward must undo this to see what the pattern read
                 self.line(f"{self.element(written=True, depth=0)} = {self.number(1)}")
-        arrays = dict.fromkeys([*scope.vectors[-3:], "a", "b", "m"])
-        self.line(f"return {' + '.join(scope.floats)}, {', '.join(arrays)}")
+        results = [" + ".join(scope.floats), *scope.vectors[2:][-2:]]
+        if self.chance(0.5):  # a kernel that writes to no argument can be hasty
+            text = "\n".join(self.lines)
+            for name in (x for x in "abm" if re.search(rf"(?m)^ *{x}\[", text)):
+                self.lines.insert(1, f"    {name} = {name}.copy()")
+                results.append(name)
+        self.line(f"return {', '.join(results)}")
         return self.text()
+
+    def new_vector(self):
+        if self.is_terse and self.chance(0.85):
+            return self.pick("np.zeros_like({})", "{}.copy()").format(
+                self.pick(*self.scope.vectors)
+            )
+        return super().new_vector()
+
+    def number(self, depth=2):
+        return super().number(max(depth - (self.is_terse and self.chance(0.65)), 0))
+
+    def index(self, depth=1):
+        is_plain = self.is_terse and self.scope.indices and self.chance(0.6)
+        return self.pick(*self.scope.indices) if is_plain else super().index(depth)
 
     @contextlib.contextmanager
     def apart(self, header, index, offsets=("",)):
@@ -71,30 +94,32 @@ class PatternWriter(Writer):
     def piecewise(self):
         """A loop of nested branches, with costly calls and writes of any dtype on each side."""
         (i, j), (out, bins, marks, total) = map(self.name, "ij"), map(self.name, "wwwt")
-        self.line(f"{out}, {bins}, {total} = {self.new_vector()}, {self.new_vector()}, 0.0")
-        kind = self.pick("bool_", "bool_", "int32", "int8", "int64")
-        self.line(f"{marks} = np.zeros(n, np.{kind})")
+        self.line(f"{out}, {total} = {self.new_vector()}, 0.0")
+        if has_bins := self.chance(0.35):
+            self.line(f"{bins} = {self.new_vector()}")
+        if kind := self.pick("bool_", "bool_", "int32", "int8", *[None] * 7):
+            self.line(f"{marks} = np.zeros(n, np.{kind})")
 
         def leaf():
             value = f"{private} * {self.costly()}"
             mark = self.condition(0) if kind == "bool_" else f"{self.index()} - 1"
             lines = [f"{private} = {self.costly()}", f"{total} += {value}"] * 2
             lines += [f"{out}[{i}] {self.pick('=', '+=', '*=')} {value}"] * 2
-            lines += [f"{bins}[{self.pick('0', self.subscript())}] += {value}"] * 2
+            lines += [f"{bins}[{self.pick('0', self.subscript())}] += {value}"] * 6 * has_bins
             self.line(self.pick(*lines[:4]) if self.chance(0.5) else self.pick(*lines))
-            if self.chance(0.25):
+            if kind and self.chance(0.6):
                 self.line(f"{marks}[{i}] = {mark}")
 
         def branches(depth):
-            sides = self.pick(["if"], *[["if", "else"]] * 3, ["if", "elif", "else"])
+            sides = self.pick(["if"], *[["if", "else"]] * 6, ["if", "elif", "else"])
             for keyword in sides:
                 test = f"{self.pick(*self.scope.constants)}[{i}] > {self.pick(-0.3, 0.05, 0.4)}"
                 test = self.pick(test, test, self.condition())
                 with self.inside("else:" if keyword == "else" else f"{keyword} {test}:"):
                     leaf()
-                    if depth and self.chance(0.35):
+                    if depth and self.chance(0.2):
                         branches(depth - 1)
-                    elif self.chance(0.15):
+                    elif self.chance(0.08):
                         with self.inside(f"for {(k := self.name('k'))} in range(2):") as inner:
                             inner.indices.append(k)
                             leaf()
@@ -106,21 +131,54 @@ class PatternWriter(Writer):
         with self.apart(f"for {i} in {loop}({bounds}):", i, offsets) as private:
             branches(1)
             self.line(f"{out}[{i}] += {private} * {self.number(1)}")
-        with self.inside(f"for {j} in range(n):"):
-            self.line(f"{out}[{j}] += 0.25 * int({marks}[{j}]) * {bins}[{j}]")
-        self.scope.vectors += [bins, out]
+        if kind:
+            with self.inside(f"for {j} in range(n):"):
+                self.line(f"{out}[{j}] *= 1 + 0.25 * int({marks}[{j}])")
+        self.scope.vectors += [*[bins] * has_bins, out]
+        self.scope.floats.append(total)
+
+    def hazard(self):
+        """A loop that a pass must not rewrite, or only under a guard."""
+        roles = ("i", "j", "out", "work", "alias", "table", "flat", "total", "second", "gap")
+        names = {role: self.name(role) for role in (*roles, "own", "p", "q")}
+        i, _, out, work, alias, table, flat, total, second, _ = map(names.get, roles)
+        like, matrix = self.pick(*self.scope.vectors), self.pick(*self.scope.matrices)
+        body = self.pick(*HAZARDS) if self.next_hazard is None else self.next_hazard
+        body = re.sub(r"(?<!{)\b\w+", lambda word: names.get(word[0], word[0]), body)
+        vectors = [name for name in (work, out) if name in body or alias in body]
+        self.line(f"{total}, {second} = 0.1, 0.2")
+        for name in vectors:
+            self.line(f"{name} = {like}.copy()")
+        if alias in body:
+            self.line(f"{alias} = {out} if n > 0 else {work}")
+        if has_table := table in body or flat in body:
+            self.line(f"{table} = {matrix}.copy()")
+        if flat in body:
+            self.line(f"{flat} = {table}.reshape(n * n)")
+        loop = "range" if "break" in body else self.pick("range", "range", "prange")
+        with self.apart(f"for {i} in {loop}(1, n - 1):", i) as private:
+            self.scope.fits_lanes, self.next_hazard = True, None
+            fills = {"{v}": lambda: f"({private} + {self.costly()})", "{test}": self.condition}
+            for line in re.sub(r"{\w+}", lambda word: fills[word[0]](), body).splitlines():
+                self.line(line)
+        self.line(f"{total} += {second}" + f" + ({table} ** 2).sum()" * has_table)
+        self.scope.vectors += vectors
         self.scope.floats.append(total)
 
     def time_steps(self):
         """A state that is updated again and again, perhaps once for each of several shots."""
         (shot, t, i), (ends, u, v, past) = map(self.name, "iii"), map(self.name, "wwww")
         self.line(f"{ends} = {self.new_vector()}")
+        if self.chance(0.4):  # so that backward must undo the writes to it
+            self.line(f"{self.pick(*self.scope.floats)} += {ends}[0] * {ends}[1]")
         start, like = self.pick(*self.scope.vectors), self.pick(*self.scope.vectors)
         keeps = self.pick("two", "two", "fresh", "ring", "history", "number")
         shots = self.pick("range(1)", "range(2)", "range(n)", "prange(n)")
         with self.apart(f"for {shot} in {shots}:", shot) as private:
-            self.line(f"{u}, {v} = {start}.copy(), {like}.copy()")
-            self.line(f"{past} = np.zeros((4, n), {like}.dtype)")
+            copy = "" if keeps in ("fresh", "number") else ".copy()"
+            self.line(f"{u}, {v} = {start}{copy}, {like}{copy}")
+            if keeps in ("ring", "history"):
+                self.line(f"{past} = np.zeros((4, n), {like}.dtype)")
             if self.chance(0.3):
                 self.line(f"{t} = -1")
                 header = f"while {t} < 3:"
@@ -218,7 +276,7 @@ class PatternWriter(Writer):
             ) as middle:
                 middle.indices.append(j)
                 middle.fixed += [f"{work}[{j}]"] * 3
-                self.block(2)
+                self.block(1)
                 if self.chance(0.3):
                     self.assign(f"{work}[{j}]")
             with self.inside(f"if {self.pick('True', self.condition())}:"):

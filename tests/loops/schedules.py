@@ -40,12 +40,12 @@ def forced(**decisions):
     return mock.patch.object(Planner, "choose", lambda *args: choose(*args)._replace(**decisions))
 
 
-def _choices(planner, block, rng, lane_chance, forked=False):
+def _choices(planner, block, rng, lane_chance, teams, forked=False):
     """Lanes and threads for loops that can have them, however short those are."""
     for each in block:
         forks = vars(each).get("parallel")
         if isinstance(each, ir.Loop):
-            shares = 0 if forked or forks else rng.choice([0, 0, 2, 4])
+            shares = 0 if forked or forks else rng.choice(teams)
             if rng.random() < lane_chance and (plan := planner.plan_for(each)):
                 yield each.index, Choice(True, shares * plan.threads)
                 continue
@@ -53,12 +53,12 @@ def _choices(planner, block, rng, lane_chance, forked=False):
                 forks = True
                 yield each.index, Choice(False, shares)
         for inner in each.blocks():
-            yield from _choices(planner, inner, rng, lane_chance, forked or forks)
+            yield from _choices(planner, inner, rng, lane_chance, teams, forked or forks)
 
 
-def _scheduling(seed, lane_chance, schedule):
+def _scheduling(seed, lane_chance, teams, schedule):
     def choose(planner, *_):
-        choices = _choices(planner, planner.program.body, random.Random(seed), lane_chance)
+        choices = _choices(planner, planner.program.body, random.Random(seed), lane_chance, teams)
         return schedule._replace(choices=frozenset(choices))
 
     return mock.patch.object(Planner, "choose", choose)
@@ -69,9 +69,10 @@ def in_order():
     return forced(choices=frozenset(), hasty=False)
 
 
-def in_lanes(width=2):
-    """Every outermost loop that can go in lanes does, and some go on threads."""
-    return _scheduling(0, 1, Schedule(width=width, hasty=True, min_parallel_work=0))
+def in_lanes(width=2, shares=0, **decisions):
+    """Every outermost loop that can go in lanes does. With `shares`, threads take all they can."""
+    schedule = Schedule(width=width, hasty=True, min_parallel_work=0)._replace(**decisions)
+    return _scheduling(0, 1, [shares], schedule)
 
 
 def random_schedule(rng, trips):
@@ -84,4 +85,5 @@ def random_schedule(rng, trips):
 def at_random(seed, trips):
     """Every decision is drawn from the seed."""
     rng = random.Random(f"schedule {seed}")
-    return _scheduling(seed, rng.choice([0, 0.5, 0.8, 1, 1]), random_schedule(rng, trips))
+    lane_chance = rng.choice([0, 0.5, 0.8, 1, 1])
+    return _scheduling(seed, lane_chance, [0, 0, 2, 4], random_schedule(rng, trips))

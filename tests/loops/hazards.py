@@ -1,0 +1,88 @@
+"""Bodies for `for i in range(1, n - 1)` that nearly allow lanes, threads or a list of trips.
+
+Each is one step from a loop that a pass rewrites, so a dependence test that says yes too easily
+gives a wrong result. `{v}` stands for a costly number and `{test}` for a condition. The vectors
+`out` and `work` are distinct, `alias` is one of them, and `flat` has `n * n` elements.
+"""
+
+ACROSS_TRIPS = (
+    "out[i] = out[i - 1] * {v}",
+    "out[i + 1] = {v}\ntotal += out[i]",
+    "out[i] = alias[i - 1] * {v}",
+    "alias[i + 1] = {v}\nout[i] = {v}",
+    "out[i] = out[::-1][i] * {v}",
+    "out[index[i]] = {v}",
+    "out[min(i, 2)] = {v}",
+    "out[i - 2] = {v}\ntotal += out[i - 1]",
+    "out[1] = {v}",
+    "out[index[i]] += {v} * math.sin(out[1])",
+    "out[i] = {v}\nout[i + 1] = {v}",
+    "table[i, 1] = {v}\ntable[2, i] = {v}",
+    "for j in range(n):\n    table[i, j] = math.sin(table[j, i]) * {v}",
+    "for j in range(n):\n    table[i, j] = math.sin(table[i - 1, j]) * {v}\ntotal += table[0, 0]",
+    "for j in range(3):\n    flat[2 * i + j] = {v}",
+)
+SCRATCH = (
+    "if {test}:\n    work[0] = {v}\nout[i] = work[0] * {v}",
+    "out[i] = work[0] * {v}\nwork[0] = {v}",
+    "work[0] += {v}\nout[i] = work[0] * {v}",
+    "for j in range(n - 1):\n    work[j] = {v}\nout[i] = work[n - 1]\nwork[n - 1] = {v}",
+    "for j in range(n - 1):\n    work[j] = {v}\nfor j in range(n):\n    out[i] += work[j] * {v}",
+    "for j in range(n - 1):\n    work[j] = math.sin(work[j + 1]) * {v}\nout[i] = work[0]",
+    "for j in range(index[0] - 1):\n    work[0] = {v}\nout[i] = work[0] * {v}\nwork[0] = {v}",
+    "work[0] = {v}\nout[i] = alias[0] * work[0]",
+    "for j in range(i):\n    work[j] = {v}\nout[i] = work[i - 1] * work[1]",
+)
+SUMS = (
+    "total = 0.5 * total + {v}",
+    "total = {v} - total",
+    "total += {v}\nout[i] = total",
+    "total += {v} * math.cos(total)",
+    "total, second = second + {v}, total",
+    "second = total\ntotal += {v}",
+    "total += {v}\nif {test}:\n    total = {v}",
+    "if total < 1.0:\n    total += {v}",
+    "for j in range(2):\n    total = {v}",
+    "for j in range(2):\n    second += total\n    total += {v}",
+    "total = max(total, {v})",
+)
+SHAPES = (
+    "for j in range(i):\n    total += work[j] * {v}",
+    "own = np.ones(i + 1)\nown[i] = {v}\nout[i] = own[i] * own[0]",
+    "p, q = work, out\nfor j in range(2):\n    p, q = q, p\n    total += p[i] * {v}",
+    "p = work if {test} else out\ntotal += p[i] * {v}",
+    "for j in prange(n):\n    total += work[j] * {v}",
+    "out[i] = {v} * np.int8(i)",
+    "assert work[i] < 1e9\nout[i] = {v}",
+)
+_ROW = "for j in range(1, n - 2):\n    "
+WAVEFRONTS = (
+    _ROW + "table[i, j] = math.sin(table[i - 1, j + 2] + table[i, j - 1]) * {v}",
+    _ROW + "table[i, j] = math.sin(table[i + 1, j - 1] - table[i - 1, j + 1]) * {v}",
+    _ROW + "table[i, j] = math.sin(table[i - 1, n - 1 - j]) * {v}",
+    _ROW + "table[i, j] = math.sin(table[i - 1, index[j]]) * {v}",
+    _ROW + "table[i, j] = math.sin(table[i - 1, -1 + n]) * {v}",
+    _ROW + "flat[2 * i + j] = math.sin(flat[2 * i + j - 1]) * {v}",
+    _ROW + "flat[(n - 4) * i + j + n] = math.sin(flat[(n - 4) * (i - 1) + j + n]) * {v}",
+    _ROW + "flat[n * i + j] = math.sin(flat[n * i + j - n - 1] * flat[n * i + j - 1]) * {v}",
+    "work[0] = {v}\n" + _ROW + "table[i, j] = math.sin(table[i - 1, j]) * work[0]",
+)
+_PAIRS = "for j in range(n):\n    gap = work[j] - work[i]\n    "
+FILTERS = (
+    _PAIRS + "out[j] += gap * gap\n    if gap > 0.4:\n        total += {v} * gap",
+    _PAIRS + "second += gap * gap\n    if gap > 0.4:\n        total += {v} * gap",
+    _PAIRS + "second = gap * gap\n    if gap > 0.4:\n        total += second * gap",
+    _PAIRS + "if gap > 0.4:\n        total += gap * gap\n    else:\n        total *= 0.9",
+    _PAIRS + "if gap > 0.0:\n        total += gap\n        if gap > 0.5:\n            total += {v}",
+    _PAIRS
+    + "if gap < 0.3:\n        continue\n    total += gap * gap\n    if j > 3:\n        break",
+)
+GROUPS = {
+    "across_trips": ACROSS_TRIPS,
+    "scratch": SCRATCH,
+    "sums": SUMS,
+    "shapes": SHAPES,
+    "wavefronts": WAVEFRONTS,
+    "filters": FILTERS,
+}
+HAZARDS = [body for group in GROUPS.values() for body in group]
