@@ -1,13 +1,12 @@
 """Loops that lean on NumPy's functions, against plain Python and dual numbers."""
 
-import os
-
 import numpy as np
 import pytest
 from loops.checks import MODES, Call, check
 from loops.schedules import in_lanes
 from loops.uncompiled import uncompiled
 from numba import njit, prange
+from sampling import EXHAUSTIVE, rotating
 
 import nbgrad
 
@@ -249,9 +248,14 @@ def hard_dtw(x, y):
 @pytest.mark.parametrize("name", CALLS)
 def test_generated_source(name):
     with uncompiled():
-        check(CALLS[name], MODES if os.environ.get("NBGRAD_TEST_ALL") == "1" else ["gradient"])
+        check(CALLS[name], MODES if EXHAUSTIVE else ["gradient"])
         with in_lanes():
             check(CALLS[name], ["gradient"])
+
+
+@pytest.mark.parametrize("name", rotating(CALLS, 1))
+def test_compiled(name):
+    check(CALLS[name], ["gradient"])
 
 
 @pytest.mark.parametrize("name", ["sph_cells", "bilinear", "nbody"])

@@ -27,7 +27,9 @@ SIGMOID = Fault(
     "piecewise",
 )
 FAULTS = {
-    "stores are not undone": Fault("reverse", "        if undone:", "        if False:", "stencil"),
+    "stores are not undone": Fault(
+        "reverse", "        if undone:", "        if False:", "time_steps"
+    ),
     "an overwritten adjoint survives": Fault(
         "reverse", "if not each.adds:", "if False:", "stencil"
     ),
@@ -46,8 +48,8 @@ FAULTS = {
     "inverses are never checked": Fault(
         "reverse", "(value - value != 0)", "(value != value)", "subnormal"
     ),
-    "threads share an adjoint": Fault(
-        "source", "w.name(place.handle), place.plane,", "w.name(place.handle), 0,", "parallel"
+    "a thread reverses its trips from the first": Fault(
+        "source", "sums, backwards=loop.backwards)", "sums)", "fixed"
     ),
     "zero times infinity": Fault(
         "tangent", "return unless_zero(factor, product)", "return product", "fixed"
@@ -95,7 +97,7 @@ FAULTS = {
     "the remainder restarts its sums": Fault(
         "lanes", "x._replace(first=total.result)", "x", "piecewise"
     ),
-    "a staged row is shifted": Fault("lanes", "(offset >= 0) & ", "(offset > 0) & ", "independent"),
+    "a staged row is shifted": Fault("lanes", "(offset >= 0) & ", "(offset > 0) & ", "shapes"),
     "an adjoint ignores its mask": Fault(
         "lockstep", "text = self.masked(text, self.name(each.target))", "pass", "piecewise"
     ),

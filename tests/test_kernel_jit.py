@@ -1,10 +1,12 @@
 """Kernels inside a compiled step, which must replay them on other values."""
 
+import contextlib
 import warnings
 
 import numpy as np
 import pytest
 from loops.uncompiled import uncompiled
+from sampling import is_sampled
 
 import nbgrad
 from nbgrad.autograd import forward_ad, grad
@@ -61,19 +63,25 @@ def tangent(x):
         return [2 * each for each in forward_ad.unpack_dual(total)]
 
 
-def assert_as_eager(step):
+def assert_as_eager(step, dtype="f8"):
     compiled = nbgrad.jit(step)
     for seed in range(4):
-        x = nbgrad.tensor(np.random.default_rng(seed).normal(size=6), requires_grad=True)
+        x = nbgrad.tensor(
+            np.random.default_rng(seed).normal(size=6).astype(dtype), requires_grad=True
+        )
         for found, wanted in zip(compiled(x), step(x), strict=True):
-            assert found.shape == wanted.shape and found.allclose(wanted)
+            assert found.shape == wanted.shape and found.allclose(
+                wanted, atol=1e-6 * (dtype == "f4")
+            )
 
 
 @pytest.mark.parametrize("step", [twice, written, without_gradient, second_order, tangent])
-def test_a_step_follows_the_data(step):
-    with uncompiled(), warnings.catch_warnings():
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_step_follows_the_data(step, dtype):
+    compiled = is_sampled(f"kernel in jit {step.__name__} {dtype}", 4)
+    with contextlib.nullcontext() if compiled else uncompiled(), warnings.catch_warnings():
         warnings.simplefilter("error")  # a step that stays eager says so
-        assert_as_eager(step)
+        assert_as_eager(step, dtype)
 
 
 def test_a_result_whose_shape_depends_on_data_keeps_the_step_eager():

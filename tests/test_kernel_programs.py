@@ -1,13 +1,14 @@
 """Real loops under `@nbgrad.kernel`, against plain Python and dual numbers."""
 
+import itertools
 import math
-import os
 
 import numpy as np
 import pytest
 from loops.checks import MODES, Call, check
 from loops.uncompiled import uncompiled
 from numba import njit, prange
+from sampling import rotating
 
 CALLS = {}
 rng = np.random.default_rng(0)
@@ -372,16 +373,6 @@ def test_generated_source(name):
 
 
 # Each mode of each program takes seconds to compile.
-SAMPLE = {
-    "cholesky_in_place": ["gradient"],
-    "cloud_in_cell": ["hessian"],
-    "csr_product": ["value", "gradient"],
-    "kepler_by_newton": ["tangent"],
-    "convolution_in_float32": ["gradient"],
-}
-COMPILED = dict.fromkeys(CALLS, MODES) if os.environ.get("NBGRAD_TEST_ALL") == "1" else SAMPLE
-
-
-@pytest.mark.parametrize("name", COMPILED)
-def test_compiled(name):
-    check(CALLS[name], COMPILED[name])
+@pytest.mark.parametrize(("name", "mode"), rotating(itertools.product(CALLS, MODES), 4))
+def test_compiled(name, mode):
+    check(CALLS[name], [mode])

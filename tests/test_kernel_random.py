@@ -8,10 +8,12 @@ import itertools
 import pytest
 from loops.checks import check
 from loops.hazards import GROUPS
-from loops.samples import FOCUS, check_seed, focus_of, suitable
-from loops.schedules import in_lanes
+from loops.samples import FOCUS, ONLY_COMPARED, check_seed, focus_of, suitable
+from loops.schedules import forced, in_lanes
 from loops.uncompiled import uncompiled
 from sampling import EXHAUSTIVE, SEED
+
+pytestmark = pytest.mark.filterwarnings(f"ignore:{ONLY_COMPARED}")
 
 # The same in every run, so that test_kernel_faults.py can rely on what they notice.
 FIXED_SEEDS = range(7 * len(FOCUS))
@@ -34,7 +36,8 @@ def test_fixed_programs(focus):
 def test_loops_that_nearly_allow_lanes_or_threads(group):
     for body in GROUPS[group]:
         _, call, expected = next(suitable(range(20), hazard=body))
-        with uncompiled(), in_lanes(shares=2, rarity=1):
+        # Trips are listed only outside lanes.
+        with uncompiled(), forced(rarity=1) if group == "filters" else in_lanes(shares=2):
             check(call, ["gradient"], expected)
 
 

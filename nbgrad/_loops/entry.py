@@ -309,7 +309,7 @@ def kernel(function: Any = None, /, *, checkpoint: bool = False, check_bounds: b
     """Differentiate a plain or `@njit` function of arrays as it is written, overwrites included.
 
     The result takes tensors in place of arrays, and 0-d tensors in place of numbers. With
-    `checkpoint`, backward runs the outermost time loops again, and their memory grows with the
+    `checkpoint`, backward runs the steps of time loops again, and their memory grows with the
     square root of the steps. Without `check_bounds`, an index out of range is undefined.
     """
     make: Callable[[Any], Kernel] = lambda f: Kernel(f, checkpoint, check_bounds)  # noqa: E731

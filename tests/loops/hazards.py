@@ -46,12 +46,15 @@ SUMS = (
     "for j in range(2):\n    second += total\n    total += {v}",
     "total = max(total, {v})",
 )
+_AGAIN = "for j in range(2):\n    for k in range(n):\n        "  # lanes copy such rows first
 SHAPES = (
     "for j in range(i):\n    total += work[j] * {v}",
     "own = np.ones(i + 1)\nown[i] = {v}\nout[i] = own[i] * own[0]",
     "p, q = work, out\nfor j in range(2):\n    p, q = q, p\n    total += p[i] * {v}",
     "p = work if {test} else out\ntotal += p[i] * {v}",
     "for j in prange(n):\n    total += work[j] * {v}",
+    _AGAIN + "total += table[i - 1, k] * {v}",
+    _AGAIN + "if i + 3 < n:\n            total += table[i + 3, k] * {v}",
     "out[i] = {v} * np.int8(i)",
     "assert work[i] < 1e9\nout[i] = {v}",
 )

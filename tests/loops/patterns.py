@@ -140,7 +140,7 @@ class PatternWriter(Writer):
     def hazard(self):
         """A loop that a pass must not rewrite, or only under a guard."""
         roles = ("i", "j", "out", "work", "alias", "table", "flat", "total", "second", "gap")
-        names = {role: self.name(role) for role in (*roles, "own", "p", "q")}
+        names = {role: self.name(role) for role in (*roles, "k", "own", "p", "q")}
         i, _, out, work, alias, table, flat, total, second, _ = map(names.get, roles)
         like, matrix = self.pick(*self.scope.vectors), self.pick(*self.scope.matrices)
         body = self.pick(*HAZARDS) if self.next_hazard is None else self.next_hazard

@@ -23,6 +23,8 @@ FOCUS = (
     *("piecewise", None, "wavefront", "cutoff", "parallel", "hazard", None),
 )
 OVERRUNS = "an index is out of range"
+# The warning for an input that only chooses a branch, as in many of these programs.
+ONLY_COMPARED = ".*through a comparison in a loop"
 MAX_COMPILED_LINES = 1300  # of the two sweeps, which take Numba about 5 ms a line
 
 
@@ -76,8 +78,7 @@ def expectation(call):
 @contextlib.contextmanager
 def _scheduled(seed, call):
     with at_random(seed, call.arguments[-1]), warnings.catch_warnings():
-        # Many of these programs use an input only to choose a branch.
-        warnings.filterwarnings("ignore", "(?s).*comparisons")
+        warnings.filterwarnings("ignore", ONLY_COMPARED)
         yield
 
 
