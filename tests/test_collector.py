@@ -213,3 +213,17 @@ def test_a_tensor_that_a_finalizer_uses_keeps_its_borrowed_memory():
     assert arrays[0]() is not None and x.tolist() == [1, 1, 1]
     del x
     assert arrays[0]() is None
+
+
+@nbgrad.kernel
+def repeated_squares(x):
+    value = x[0]
+    for _ in range(len(x)):
+        value = value * value
+    return value
+
+
+def test_a_graph_that_a_finalizer_uses_keeps_its_kernels_tape():
+    x = nbgrad.tensor([2.0, 0.0], dtype=nbgrad.float64, requires_grad=True)
+    rescued_from_a_cycle(lambda: repeated_squares(x)).backward()
+    assert x.grad.tolist() == [4 * 2**3, 0]

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import functools
-import importlib
 from typing import Any
 
 from .._core.devices import CPU, device
+from .._core.interrupts import import_whole
 from . import cpu
 
 
 @functools.cache
 def _cuda() -> Any:
-    return importlib.import_module(".cuda", __name__)
+    return import_whole(f"{__name__}.cuda")
 
 
 def backend_for(place: device) -> Any:

@@ -13,6 +13,7 @@ import numpy as np
 from .._backend.cpu import table, threads
 from .._backend.cpu.binding import compiled_function
 from .._backend.cpu.compiler import address_of
+from .._core.interpreter import dies_in_a_cycle
 from .._core.locks import cached_property
 from . import frame as f
 from . import lanes
@@ -252,4 +253,9 @@ class Run:
         if address:
             self.release(address, f.RELEASE, 0, 0, 0)
 
-    __del__ = close
+    def __del__(self, in_cycle: Any = dies_in_a_cycle) -> None:
+        if self.address and in_cycle(self):  # the tape may yet be used, so an heir frees it later
+            self.heir = heir = object.__new__(type(self))
+            heir.frame, heir.release, heir.address = self.frame, self.release, self.address
+        else:
+            self.close()

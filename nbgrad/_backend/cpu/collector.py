@@ -117,9 +117,15 @@ def _reveal_from(candidates: Iterable[object]) -> None:
         found = list(filter(reveal_part, gc.get_referents(*found)))
 
 
+def _is_automatic() -> bool:
+    """Whether the full collection that is starting was due, and so is no call of `gc.collect`."""
+    young, _, old = gc.get_count()
+    young_threshold, _, old_threshold = gc.get_threshold()
+    return gc.isenabled() and young > young_threshold > 0 and old > old_threshold
+
+
 def _on_full_collection(phase: str) -> None:
-    is_automatic = gc.isenabled() and 0 < gc.get_threshold()[0] < gc.get_count()[0]
-    if phase == "start" and _counts[_HIDDEN] and not is_automatic and not sys.is_finalizing():
+    if phase == "start" and _counts[_HIDDEN] and not _is_automatic() and not sys.is_finalizing():
         _counts[_NEXT_LOOK] -= _counts[_HIDDEN]
         _counts[_HIDDEN] = 0
         # Hidden objects alone make no cycle, so all that are in one lie behind a visible object.
