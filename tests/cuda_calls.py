@@ -5,6 +5,8 @@ Like cuda_cases.py, it needs a GPU or the simulator, whose addresses the host ca
 
 import pytest
 from calls import Call, check_under_jit, matches, sampled, with_gradients
+from test_jit import is_compiled
+from test_jit_calls import EAGER, EAGER_BACKWARD
 
 import nbgrad
 from nbgrad.testing import assert_close
@@ -58,6 +60,9 @@ def test_a_call_works_or_is_refused(name, source):
 def test_a_call_under_jit(name, source, inside):
     nbgrad.set_default_dtype(nbgrad.float64)
     try:
-        check_under_jit(Call(source, "cuda"), inside)
+        function = check_under_jit(Call(source, "cuda"), inside)
     except NotImplementedError:
         assert matches(name, MISSING)
+        return
+    may_stay_eager = matches(name, EAGER + EAGER_BACKWARD * (not inside))
+    assert is_compiled(function) or may_stay_eager, function.explain(False)

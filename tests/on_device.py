@@ -8,6 +8,7 @@ In the simulator they really do, so NumPy stands in for another library on the G
 import math
 import os
 import random
+import tracemalloc
 from collections import defaultdict
 
 import numpy as np
@@ -116,6 +117,20 @@ def _share_with_simulator():
     memory.pool.take = _within_budget(memory.pool.take)
 
 
+def _trace_device_memory():
+    """Have `tracemalloc` count the GPU's tensors too, as it does the simulator's NumPy arrays."""
+    start, traced, at_start = tracemalloc.start, tracemalloc.get_traced_memory, [0]
+
+    def start_both():
+        at_start[0] = nbgrad.cuda.memory_allocated()
+        start()
+
+    def traced_on_both():
+        return tuple(each + nbgrad.cuda.memory_allocated() - at_start[0] for each in traced())
+
+    tracemalloc.start, tracemalloc.get_traced_memory = start_both, traced_on_both
+
+
 def pytest_configure(config):
     if not nbgrad.cuda.is_available():
         raise pytest.UsageError("--device cuda needs a GPU, or NUMBA_ENABLE_CUDASIM=1")
@@ -127,6 +142,7 @@ def pytest_configure(config):
         _share_with_simulator()
     else:
         nbgrad.Tensor.numpy, nbgrad.from_numpy = _host_copy, _skip
+        _trace_device_memory()
 
 
 def _topic(path):

@@ -1,5 +1,6 @@
 """Properties of every elementwise op, generated from the op table."""
 
+import contextlib
 from unittest import mock
 
 import numpy as np
@@ -9,6 +10,7 @@ from op_table import WRITABLE, assert_values, each_case, each_dtype, to_numpy
 from sampling import EXHAUSTIVE
 
 import nbgrad
+from nbgrad._backend import backend_for
 from nbgrad._backend.launch import write
 from nbgrad._scalar.op import MASK
 from nbgrad.autograd import grad, gradcheck, gradgradcheck
@@ -112,6 +114,24 @@ def in_place_dtypes(case):
     return case.dtypes() if EXHAUSTIVE else usual_dtype(case)
 
 
+@contextlib.contextmanager
+def allocations_on(device):
+    """A spy on the allocator of a device. The CPU's is also called by a name of its own."""
+    backend = backend_for(device)
+    with mock.patch.object(backend, "allocate", wraps=backend.allocate) as spy:
+        shortcut = mock.patch("nbgrad._graph.tensor.allocate", spy)
+        with shortcut if device.type == "cpu" else contextlib.nullcontext():
+            yield spy
+
+
+def test_the_spy_sees_a_new_result_and_a_copy_of_an_overlapping_operand():
+    x = nbgrad.ones(4)
+    for allocating in (x.neg, lambda: x[1:].add_(x[:-1])):
+        with allocations_on(x.device) as spy:
+            allocating()
+        assert spy.called
+
+
 @each_dtype(in_place_dtypes)
 @few
 @given(data=st.data())
@@ -122,9 +142,7 @@ def test_in_place_values(case, dtype, data):
         return
     for version in (1, 2):  # the second call may take a shortcut
         before = to_numpy(x).copy()
-        with mock.patch(
-            "nbgrad._graph.tensor.allocate", wraps=nbgrad._graph.tensor.allocate
-        ) as spy:
+        with allocations_on(x.device) as spy:
             assert case.call_(x, *others) is x
         assert not spy.called
         assert (x.data_ptr(), x._version, x.dtype) == (address, version, dtype)

@@ -252,7 +252,7 @@ def test_a_loop_of_data_writes_under_one_graph_does_linear_work(monkeypatch):
     for _ in range(500):
         y = y * w
         w.data.neg_()
-    assert len(looked) < 20 * 500
+    assert 0 < len(looked) < 20 * 500
     assert grad(y, x)[0].tolist() == [1]
 
 
