@@ -22,8 +22,8 @@ PACKED = ["rnn.pack_*", "rnn.pad_packed_*", "nn.GRU"]  # their batch sizes stay 
 MIXING = """atleast_?d broadcast_tensors *put *put_ is_same_size result_type F.ctc_loss nn.GRU
     rnn.*_sequence Tensor.copy_ Tensor.*_as Tensor.resize_as_ Tensor.*set_* linalg.matrix_norm
     utils.data.DataLoader""".split()
-# Under `jit` these stay eager on CUDA alone: see docs/cuda.md. The first three multiply by a complex
-# number or move a model to the device.
+# Under `jit` these stay eager on CUDA alone: see docs/cuda.md. The first three multiply by a
+# complex number or move a model to the device.
 EAGER_ON_CUDA = ["imag", "view_as_real", "nn.RNN"]
 EAGER_BACKWARD_ON_CUDA = ["*cumprod*", "logcumsumexp", "vander"]
 

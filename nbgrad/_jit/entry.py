@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._check import audit
+from .._core.locks import delaying_fork
 from .._core.state import local
 
 _IGNORED = {"backend", "dynamic", "mode", "options"}
@@ -45,7 +46,8 @@ class Jitted:
         return dispatcher.call(variants, answer, args, kwargs)
 
     def _start(self) -> Any:
-        from .dispatch import Dispatcher
+        with delaying_fork():
+            from .dispatch import Dispatcher
 
         function = self.__wrapped__
         name = getattr(function, "__name__", type(function).__name__)
