@@ -141,3 +141,18 @@ def test_a_deeper_model_of_tiny_layers_needs_no_more_code(name):
         return sum(source.count("\n") for source in {each.source for each in kernels})
 
     assert lines_of_kernels(100) < 2 * lines_of_kernels(10)
+
+
+def test_short_loops_in_a_row_need_no_long_kernel_where_they_meet():
+    def scenario(wrap):
+        @wrap
+        def function(x, w):
+            for _ in range(150):
+                x = x * w + 0.5
+            return x, *torch.autograd.grad(x, w)
+
+        for k in range(3):
+            yield from function(data(seed=k), torch.tensor(0.5, requires_grad=True))
+
+    kernels = both(scenario)._dispatcher.variants[0].program.kernels
+    assert max(len(op.work) for op, _ in kernels) < 100

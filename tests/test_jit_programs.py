@@ -14,7 +14,7 @@ from nbgrad._jit import arena, fusion, gradients, kernels, passes, pieces, progr
 # Every run interprets these steps, whatever its seed, so they are the ones that meet the faults.
 ALWAYS = range(66)
 # What `python -m programs --jit --count 300` compiles, in round numbers.
-STEPS, VIEW_PROGRAMS = range(240), range(240)
+STEPS, VIEW_PROGRAMS = range(230), range(230)
 
 
 @pytest.mark.parametrize("seed", rotating(STEPS, 8))
@@ -22,8 +22,9 @@ def test_a_compiled_step(seed):
     check_fusible(seed, really=True)
 
 
-@pytest.mark.parametrize("seed", rotating(VIEW_PROGRAMS, 8))
+@pytest.mark.parametrize("seed", rotating(VIEW_PROGRAMS, 12))
 def test_a_compiled_program_of_views_and_writes(seed):
+    """About one in four is compiled. The others raise or use NumPy, and so stay eager."""
     check_compiled(seed, really=True)
 
 

@@ -77,10 +77,17 @@ def _periods(events: list[Event]) -> list[list[Event]]:
     for back in range(1, _WINDOW + 1):
         hashes[back:] = (hashes[back:] ^ codes[:-back]) * np.uint64(0x9E3779B97F4A7C15)
     starts, cuts = np.cumsum([0, *lengths]), [0]
-    while starts[-1] - starts[cuts[-1]] > most and cuts[-1] + 1 < len(events):
+    while True:
         first, stop = starts.searchsorted(starts[cuts[-1]] + (least, most)).tolist()
-        first = min(first, len(events) - 1)
-        cuts.append(first + int(hashes[first : max(stop, first + 1)].argmin()))
+        if first >= len(events):
+            break
+        window = hashes[first : max(stop, first + 1)]
+        repeats = np.flatnonzero(window == window[0])
+        if len(repeats) > 1:  # one round of a short loop has all the points to choose from
+            window = window[: repeats[1]]
+        elif stop >= len(events):
+            break
+        cuts.append(first + int(window.argmin()))
     return [events[start:stop] for start, stop in itertools.pairwise([*cuts, len(events)])]
 
 
