@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 import pytest
-from loops.schedules import forced, in_lanes, threads
+from loops.schedules import forced, in_lanes, in_order, threads
 from loops.uncompiled import uncompiled
 from numba import prange
 
 import nbgrad
-from nbgrad._loops import frame
+from nbgrad._loops import checkpoints, frame
 from nbgrad.autograd import grad
 
 
@@ -120,6 +120,26 @@ def test_checkpoints_shorten_the_tape_if_anything_can(function, share):
         slopes += grad(result, c)
     assert words[1] < share * words[0]
     np.testing.assert_allclose(*slopes, 1e-9)
+
+
+def test_checkpoints_shorten_the_tape_of_a_batch_of_rows(monkeypatch):
+    def rows(c, steps):
+        u = np.ones((40, len(c)))
+        for row in range(len(u)):
+            for _ in range(steps):
+                for i in range(len(c)):
+                    u[row, i] = math.sin(u[row, i] + row * c[i])
+        return u.sum()
+
+    monkeypatch.setattr(checkpoints, "_MIN_TAPE", 0)
+    c, words, slopes = leaf([0.2, 0.3]), [], []
+    for checkpoint in (False, True):
+        with uncompiled(), in_order():
+            result = nbgrad.kernel(rows, checkpoint=checkpoint)(c, 100)
+            words.append(result.grad_fn.job.state.run.frame[frame.TOP])
+            slopes += grad(result, c)
+    assert words[1] < words[0] / 3
+    np.testing.assert_allclose(*slopes, 1e-12)
 
 
 def test_a_time_loop_on_threads_has_checkpoints():

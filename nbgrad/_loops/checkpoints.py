@@ -43,11 +43,14 @@ def _sweeps(loop: Loop, memory: Memory) -> bool:
 
 def _could_be_long(loop: Loop, depth: int, memory: Memory) -> bool:
     """Whether one run of a loop that lies inside `depth` others is worth the code to cut it."""
-    if loop.parallel or loop.lanes or _sweeps(loop, memory):
+    if loop.parallel or loop.lanes:
         return False
+    inner = [each for each in ir.statements(loop.body) if isinstance(each, Loop)]
+    if _sweeps(loop, memory):
+        # Each run of a time loop keeps its first tape, and those add up over a batch of rows.
+        return depth == 0 and any(_could_be_long(each, 1, memory) for each in inner)
     recurs = _state_stores(loop, memory) or not all(is_sum(loop, x) for x in loop.carries)
-    holds_loops = any(isinstance(each, Loop) for each in ir.statements(loop.body))
-    return depth == 0 or (bool(recurs) and (holds_loops or depth <= 2))
+    return depth == 0 or (bool(recurs) and (bool(inner) or depth <= 2))
 
 
 def _cut(loop: Loop) -> Loop:
