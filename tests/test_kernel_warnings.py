@@ -76,6 +76,28 @@ def test_a_change_inside_a_container(change):
         f(leaf(1.0))
 
 
+def test_a_name_for_a_library_function_or_a_module_is_watched():
+    activation, config = np.tanh, settings
+    f = nbgrad.kernel(lambda x: config.gain * activation(x))
+    assert f(leaf(0.0)) == f(leaf(0.0)) == 0
+    activation = np.cos
+    with pytest.warns(UserWarning, match="`activation` has changed"):
+        assert f(leaf(0.0)) == 0
+    activation, config = np.tanh, types.ModuleType("other_settings")
+    with pytest.warns(UserWarning, match="`config` has changed"):
+        f(leaf(0.0))
+
+
+def test_an_elementwise_op_keeps_its_table_inside_a_kernel():
+    table = np.array([2.0, 3.0])
+    line = nbgrad.elementwise(lambda x: table[0] * x + table[1])
+    f, x = nbgrad.kernel(lambda x: line(x) * table[1]), leaf(1.0)
+    assert (f(x), grad(f(x), x)[0]) == (15, 6)
+    table[0] = 0
+    with pytest.warns(UserWarning, match="`table` has changed"):
+        assert f(x) == 15
+
+
 def test_a_large_table_is_read_in_place_as_numba_reads_it():
     table = np.ones(200_000)
     function = njit(lambda x: x * table[123_456])
@@ -224,6 +246,23 @@ def by_a_grid(a):
     return grid[best]
 
 
+def by_three_way_tests(a):
+    low, high = 0.0, a + 9
+    while True:
+        middle = 0.5 * (low + high)
+        if middle * middle < a - 1e-9:
+            low = middle
+        elif middle * middle > a + 1e-9:
+            high = middle
+        else:
+            return middle
+
+
+def in_a_quotient(a):
+    root = by_while(a)
+    return math.exp(-(a * root / (1 + root)))
+
+
 def into_an_array(a):
     out = np.empty(5)
     for i in range(len(out)):
@@ -249,6 +288,7 @@ def bracketed_by_the_input(a):
         *(by_while, by_expressions, by_signs, by_halving_a_width, by_arrays, by_golden_section),
         *(by_a_bracket_in_one_array, by_a_scan, by_a_grid, into_an_array, beside_another_result),
         *(combined, bracketed_by_the_input, by_new_arrays, by_signed_steps),
+        *(by_three_way_tests, in_a_quotient),
     ],
 )
 def test_a_search_warns_only_when_it_is_differentiated(function):
@@ -334,6 +374,22 @@ def adaptive(x, level):
     return y * t
 
 
+def adaptive_up_to_an_end(x, level):
+    y, t, dt = x[0], 0.0, 0.1
+    while t < 1:
+        dt = min(dt, 1 - t)
+        if dt * dt * level * y < 0.01:
+            y, t, dt = y - dt * level * y, t + dt, dt * 1.5
+        else:
+            dt /= 2
+    return y
+
+
+def with_an_added_newton_step(x, level):
+    root = by_while(level)
+    return root + (level - root * root) / (2 * root)
+
+
 def backtracking(x, level):
     u = x[0]
     for _ in range(10):
@@ -378,7 +434,7 @@ def safeguarded(x, level):
     "function",
     [
         *(rectified, extremes, clipped, converging, adaptive, looked_up, sorted_with_a_check),
-        *(safeguarded, backtracking),
+        *(safeguarded, backtracking, adaptive_up_to_an_end, with_an_added_newton_step),
     ],
 )
 def test_ordinary_comparisons_give_no_warning(function):

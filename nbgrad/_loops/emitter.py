@@ -88,6 +88,8 @@ class Emitter(Builder):
         return self._adopted(super().outside(owner, name, fetch, can_be_rebound))
 
     def snapshot(self, value: Any) -> Any:
+        if self._in_library:  # an `@elementwise` function holds a constant array as a tuple
+            return super().snapshot(value)
         if isinstance(value, Tensor):
             raise Refusal(
                 "a tensor from outside the function gets no gradient", "pass it as an argument"

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from .._core.sites import Location
-from .._scalar.expr import SYMBOL, Expr, walk
+from .._scalar.expr import SYMBOL, Expr, operands, walk
 from .._scalar.reader.comparisons import differentiable_operands, lost_gradient_message, name_of
 from .._scalar.reader.values import TRUE
 from . import ir
@@ -28,6 +28,11 @@ def _raises(statement: ir.Statement) -> bool:
     """Whether a statement is an `if` that only validates, as one of its sides always raises."""
     inside = [each for block in statement.blocks() for each in block]
     return isinstance(statement, ir.Branch) and any(vars(x).get("fails") is TRUE for x in inside)
+
+
+def _moves_either_end(branch: ir.Branch, variables: set[Any]) -> bool:
+    """Whether each side of a branch keeps one of these variables that the other side changes."""
+    return all(any(x[side] in variables for x in branch.merges) for side in (1, 2))
 
 
 class _Graph:
@@ -155,17 +160,23 @@ class _Analysis:
         flow, found = _Flow(loop.body, self.memory, loop.carries), {}
         variables = self._variables(loop)
         exits = set() if loop.goes_on is None else set(ir.symbols_in(loop.goes_on))
+        branches = [each for each in ir.statements(loop.body) if isinstance(each, ir.Branch)]
         for comparison in comparisons:
-            flags = flow.discrete.after(comparison)
-            if not exits.isdisjoint(flags):  # a convergence test
+            flags, compared = flow.discrete.after(comparison), flow.data.before(comparison)
+            ends = variables.keys() & compared
+            narrows = any(x.test is comparison and _moves_either_end(x, ends) for x in branches)
+            if not (narrows or exits.isdisjoint(flags)):  # a convergence test
                 continue
             chosen = flow.control.next_to(flags) | flow.data.next_to(flags) | {comparison}
-            compared = flow.data.before(comparison)
-            for target in variables.keys() & flow.gradient.after(*chosen) & compared:
+            decided = ir.assigned_in(each for each in branches if each.test in flags)
+            rescaled = set(filter(self._is_rescaled, decided))
+            for target in ends & flow.gradient.after(*chosen):
                 sources, cycle = flow.gradient.before(target), flow.gradient.after(target)
-                # A variable that the comparison sets apart from the bracket is a step size.
+                # A step size is no end of a bracket. The comparison either sets it without regard
+                # to the target, or scales it, as in `dt *= 0.5` before `dt = min(dt, end - t)`.
                 step_sizes = flow.gradient.after(*(chosen & sources - cycle)) - cycle
-                is_bracket = sum(variables.get(each, 0) for each in sources - step_sizes) > 1
+                count = sum(variables.get(each, 0) for each in sources - step_sizes)
+                is_bracket = count - bool(rescaled & cycle) > 1
                 is_fed = not self.active.isdisjoint(sources - assigned - variables.keys())
                 matters = not self.results.isdisjoint(self.flow.gradient.after(target))
                 if is_bracket and matters and not is_fed:
@@ -189,17 +200,38 @@ class _Analysis:
                 offsets[cell].add(each.place.offset.value)  # type: ignore[attr-defined]
         return found | {cell: len(each) for cell, each in offsets.items()}
 
+    def _is_rescaled(self, name: Expr) -> bool:
+        """Whether a float is a constant times another, unless that is a sum, as for a midpoint."""
+        value = self.lets.get(name)
+        if value is None or name_of(value) not in ("mul", "div"):
+            return False
+        factors = ir.symbols_in(value)
+        is_scaled = len(factors) == 1 and any(x.value is not None for x in operands(value))
+        return is_scaled and name_of(self.lets.get(factors[0], factors[0])) not in ("add", "sub")
+
     def _is_corrected(self, root: Any, moved: set[Any]) -> bool:
         """Whether a Newton or secant step follows, which takes a residual over a slope from it."""
         later = self.flow.data.after(root)
+
+        def holds_residual(name: Expr) -> bool:
+            """Whether one factor of a product depends on both the root and the input."""
+            value = self.lets.get(name)
+            if value is not None and name_of(value) in ("mul", "div", "neg"):
+                return any(map(holds_residual, operands(value)))
+            return name in moved and name in later
+
+        def is_step(name: Expr) -> bool:
+            value = self.lets.get(name)
+            if value is None or name_of(value) != "div":
+                return False
+            return value.args[1] in later and holds_residual(value.args[0])
+
         for value in self.lets.values():
-            subtracts = name_of(value) == "sub" and value.args[0] in later
-            if subtracts or name_of(value) == "neg":  # `-=` on an element adds the negative
-                quotient = self.lets.get(value.args[subtracts])
-                if quotient is not None and name_of(quotient) == "div":
-                    residual, slope = quotient.args[:2]
-                    if residual in moved and residual in later and slope in later:
-                        return True
+            terms = operands(value)
+            if name_of(value) in ("add", "sub") and terms[0] in later and is_step(terms[1]):
+                return True
+            if name_of(value) == "neg" and is_step(terms[0]):  # `-=` on an element adds this
+                return True
         return False
 
 

@@ -173,7 +173,7 @@ class Builder:
         if key not in self.frozen:
             value, watch = fetch(), None
             snapshot, immutable = self.snapshot(value), is_immutable(value)
-            if (can_be_rebound or not immutable) and is_worth_watching(owner, value, fetch):
+            if (can_be_rebound or not immutable) and is_worth_watching(owner, name, value, fetch):
                 label = name[0] if isinstance(name, tuple) else name
                 message = self.explain(
                     f"`{label}` has changed since the first call, and its old value is still used",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -74,16 +74,18 @@ def _has_items(scalars: list[Any] | None, tests: list[Test], now: Any) -> bool:
     return all(test(each) for test, each in zip(tests, now, strict=True))
 
 
-def is_worth_watching(owner: Any, value: Any, fetch: Callable[[], Any]) -> bool:
+def is_worth_watching(owner: Any, name: Hashable, value: Any, fetch: Callable[[], Any]) -> bool:
     """Whether a value belongs to the user's program. What libraries define does not change."""
-    if isinstance(value, ModuleType | BuiltinFunctionType | np.ufunc):
-        return False
     if isinstance(owner, ModuleType | FunctionType | np.dtype | np.finfo) and is_library(owner):
         return False
     if isinstance(value, (*_SCALARS, tuple, list, np.ndarray)):
         return True
-    # A bound method is a new object each time, which would look like a change.
-    return not (callable(value) and is_library(value)) and fetch() is value
+    if isinstance(value, ModuleType):
+        return not is_library(value)
+    if isinstance(value, BuiltinFunctionType | np.ufunc) or (callable(value) and is_library(value)):
+        if getattr(value, "__name__", None) == name:  # an import, unlike `activation = np.tanh`
+            return False
+    return fetch() is value  # a bound method is a new object each time, which looks like a change
 
 
 def warn_of_changes(watches: Iterable[Watch]) -> tuple[()]:
