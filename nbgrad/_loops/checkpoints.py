@@ -75,7 +75,7 @@ def _cut(loop: Loop) -> Loop:
 
 
 def with_checkpoints(program: Program) -> Program:
-    """Cut each loop that steps in time, at any depth."""
+    """Cut the loops that step in time, nested ones included."""
     memory = Memory(program)
 
     def visit(block: Block, depth: int) -> Block:
