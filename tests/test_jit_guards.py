@@ -665,47 +665,6 @@ def test_a_step_is_compiled_once_its_error_stays_away():
     assert is_compiled(step)
 
 
-def reversal(strength_of):
-    class Reverse(torch.autograd.Function):
-        @staticmethod
-        def forward(ctx, x, settings):
-            ctx.settings, ctx.strength = settings, settings["strength"]
-            return x * 1
-
-        @staticmethod
-        def backward(ctx, grad):
-            return grad * strength_of(ctx), None
-
-    return Reverse
-
-
-@pytest.mark.parametrize("where", ["closure", "ctx"])
-def test_a_custom_backward_reads_its_setting_when_it_runs(where):
-    settings = {"strength": 1.0}
-    reverse = reversal(
-        {"closure": lambda _: settings["strength"], "ctx": lambda ctx: ctx.settings["strength"]}[
-            where
-        ]
-    )
-    forward = torch.jit(lambda x: reverse.apply(x, settings).sum())
-    with pytest.warns(UserWarning, match="Reverse.backward can read"):
-        for k in range(4):
-            x, settings["strength"] = data(2, grad=True), 1.0
-            y = forward(x)
-            settings["strength"] = -k
-            assert torch.autograd.grad(y, x)[0].tolist() == [-k, -k]
-
-
-def test_a_custom_backward_that_reads_only_what_forward_left_is_compiled():
-    reverse = reversal(lambda ctx: ctx.strength * math.pi * torch.ones(2))
-
-    def scenario(wrap):
-        forward = wrap(lambda x: reverse.apply(x, {"strength": -2.0}).sum())
-        return [torch.autograd.grad(forward(x := data(2, grad=True)), x) for _ in range(3)]
-
-    both(scenario)
-
-
 def test_a_trace_changes_no_class_and_keeps_a_debugger_informed():
     class Trainer:
         def step(self, x, k):

@@ -11,10 +11,10 @@ from .._core import dtypes
 from .._core.locks import freed_by_fork
 from .._core.sites import PACKAGE
 from .._core.state import local
-from .entry import Declined
+from .entry import BUSY, DIFFERS, EAGER, FAILED, MATCHES, Declined
 from .report import because, describe
 from .uses import Usage
-from .variant import BUSY, DIFFERS, EAGER, FAILED, MATCHES, Reason, Variant
+from .variant import Reason, Variant
 
 MAX_TRACES = 16
 # Traces that no second call has matched yet hold their whole record, so few long ones may wait.

@@ -12,6 +12,7 @@ from .._core.locks import delaying_fork
 from .._core.state import local
 
 _IGNORED = {"backend", "dynamic", "mode", "options"}
+DIFFERS, EAGER, MATCHES, BUSY, FAILED = "differs", "eager", "matches", "busy", "failed"
 
 
 class Declined:

@@ -2,7 +2,8 @@
 
 Outputs that do not depend on one another share a node, with a way for all of them together and one
 for each alone. An output that others depend on has a node below theirs, so that its own gradient
-can be asked for. A backward that must itself be recorded runs the step again, eagerly.
+can be asked for. A backward that must itself be recorded, or whose settings have changed since
+forward, runs the step again, eagerly.
 """
 
 from __future__ import annotations
@@ -26,11 +27,12 @@ from .._graph.tensor import Tensor, tensor_at
 from .._graph.walk import made_since
 from .._ops.basic import clone, copy_as
 from .arena import padded
+from .custom_backward import BackwardSettings
 from .fusion import fused
 from .passes import Buffer, Place, Untraceable
 from .program import Program
 from .tracer import Tracer
-from .ways import Inner, Saving, Way, whole_layout
+from .ways import UNSAVED, Inner, Saving, Way, whole_layout
 
 LABEL = Label("jit", "CompiledFunctionBackward")
 MAX_OUTPUTS = 8  # with a live history, as each costs a backward of its own
@@ -66,7 +68,8 @@ class Level(NamedTuple):
 class Rerun(NamedTuple):
     """How to make a step's eager graph after all, if nothing that it read has changed."""
 
-    again: Callable[[], tuple[int, list[Node]] | None]  # gives its start and its outputs' edges
+    # It is told whether backward's settings have changed, and gives its start and outputs' edges.
+    again: Callable[[bool], tuple[int, list[Node]] | None]
     watched: list[Any]
 
 
@@ -93,6 +96,7 @@ class Gradients:
         self.taken: list[Buffer] = []  # from forward, by any way
         self.blocks: dict[Any, Buffer] = {}
         self.inside: dict[Buffer, Place] = {}
+        self.settings: BackwardSettings | None = None
         self._buffers = tracer.buffers
         live = {k: outputs[k][0] for k, error in enumerate(self.errors) if error is None}
         state, stops = local.state, list(inputs.values())
@@ -141,11 +145,14 @@ class Gradients:
         self._buffers = []
         return set(self.inside)
 
-    def record(self, inputs: Edges, places: list[Any], rerun: Rerun | None) -> list[Any]:
-        """The edge of each output. `places` has a storage and a word for each of `taken`."""
+    def record(self, inputs: Edges, places: list[Any], rerun: Rerun | None, held: Any) -> list[Any]:
+        """The edge of each output.
+
+        `places` has a storage and a word for each of `taken`, and `held` is for `settings.hold`.
+        """
         found: list[Any] = [None] * len(self.errors)
         if self.levels:
-            self._record_levels(inputs, places, rerun, found)
+            self._record_levels(inputs, places, rerun, held, found)
             inputs += tuple(filter(None, found))
         for output in self._spent:  # whatever its gradient is wanted for, it must be reached
             node = found[output] = new_node(Spent, LABEL, inputs or (None,))
@@ -153,13 +160,15 @@ class Gradients:
             inputs += (node,)
         return found
 
-    def _record_levels(self, inputs: Edges, places: Any, rerun: Any, found: list[Any]) -> None:
+    def _record_levels(
+        self, inputs: Edges, places: Any, rerun: Any, held: Any, found: list[Any]
+    ) -> None:
         state, used = local.state, {}  # type: ignore[var-annotated]
         edges = dict(zip(self.inputs, inputs, strict=True))
         for level in self.levels:
             node = new_node(Compiled, LABEL, tuple([edges[x] for x in level.orders]) or (None,))
             node.gradients, node.level, node.places = self, level, places
-            node.rerun, node.used, node.saves = rerun, used, {}
+            node.rerun, node.held, node.used, node.saves = rerun, held, used, {}
             if not level.reads:  # no pass would ever free it
                 node.places = [(None, word) for _, word in places]
             for saving in level.savings:
@@ -218,9 +227,10 @@ def _levels(start: int, live: dict[int, Node], unshared: list[Node]) -> list[tup
 class Compiled(Node):
     """A run of a compiled step. It frees its own saves, as its outputs may share none."""
 
-    __slots__ = ("gradients", "level", "places", "rerun", "saves", "used")
+    __slots__ = ("gradients", "held", "level", "places", "rerun", "saves", "used")
 
     gradients: Gradients
+    held: Any
     level: Level
     places: list[Any]
     rerun: Any
@@ -246,7 +256,8 @@ class Compiled(Node):
         chosen = tuple(grads)
         self._check_not_freed(chosen, run)
         found: list[Any] = [None]
-        if run.plain:
+        has_other_settings = self.held is not None and not self._settings_hold()
+        if run.plain and not has_other_settings:
             for k, each in grads.items():
                 grads[k] = each if each._layout.same_as(layouts[k]) else copy_as(each, layouts[k])
             found = [
@@ -254,7 +265,7 @@ class Compiled(Node):
                 for each in ([chosen] if chosen in ways else [(k,) for k in chosen])
             ]
         if None in found:
-            found = [self._eagerly(run, grads)]
+            found = [self._eagerly(run, grads, has_other_settings)]
         for results in found:
             for order, edge in zip(self.level.orders, edges, strict=False):
                 if edge is not None and order in results:
@@ -262,17 +273,34 @@ class Compiled(Node):
         if run.freed is not None:
             self.used |= {k: run.freed for k in chosen if ways[k,].frees}
             if all(k in self.used or self._is_spoilt(k) for k in outputs):
-                self.places, self.saves, self.rerun = [], {}, None
+                self.places, self.saves, self.rerun, self.held = [], {}, None, None
 
-    def _eagerly(self, run: Any, grads: dict[int, Tensor]) -> dict[int, Tensor]:
+    def _settings_hold(self) -> bool:
+        """Whether each Function's backward would read what it did in the trace."""
+        settings: Any = self.gradients.settings
+        unsaved = (saved for saving, saved in self.saves.items() if saving.op == UNSAVED)
+        return settings.hold(*self.held) and all(verdict(x)[0] == INTACT for x in unsaved)
+
+    def _eagerly(
+        self, run: Any, grads: dict[int, Tensor], has_other_settings: bool
+    ) -> dict[int, Tensor]:
         gradients, (again, watched) = self.gradients, self.rerun
         for saving in (each for k in grads for each in gradients.ways[k,].savings):
-            recover(self.saves[saving], saving.op, saving.site, run.started)
-        made = again() if all(verdict(each)[0] == INTACT for each in watched) else None
+            if saving.op != UNSAVED or not has_other_settings:
+                recover(self.saves[saving], saving.op, saving.site, run.started)
+        made = (
+            again(has_other_settings)
+            if all(verdict(each)[0] == INTACT for each in watched)
+            else None
+        )
         if made is None:
             fix = "put this backward inside the compiled function too, or call it without jit."
+            problem = "This backward has no compiled form"
+            if has_other_settings:
+                problem = "A value that a Function's backward reads has changed since forward"
+                fix = f"copy that value to ctx in forward, or {fix}"
             raise AutogradError(
-                "This backward has no compiled form, and the compiled function cannot be run again "
+                f"{problem}, and the compiled function cannot be run again "
                 f"for it, since it writes to tensors or its inputs have changed.\nFix: {fix}",
                 fix=fix,
             )

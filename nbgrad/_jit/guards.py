@@ -31,6 +31,7 @@ import numpy as np
 from .._graph.history import UNTRACKED, edge_of
 from .._graph.tensor import Tensor
 from .._ops.generator import Generator
+from ..autograd import Function
 from ..nn.modules._calling import _everywhere
 from ..nn.modules.module import _REGISTRIES, Module
 from ..optim import LBFGS, Optimizer
@@ -119,13 +120,6 @@ def _hidden_base(kind: type, is_visible: Callable[[type], bool]) -> type | None:
         if is_closed(each.__module__) or (is_native(each) and not is_visible(each)):
             return each
     return None
-
-
-def _has_independent_attributes(kind: type) -> bool:
-    """Whether a watcher sees each use of the attributes of this class's objects."""
-    if kind is LBFGS:  # its closure is compiled alone, and touches none of its history
-        return True
-    return not is_trusted(kind) and not issubclass(kind, Optimizer | LRScheduler | dict | tuple)
 
 
 class Surroundings(Walk):
@@ -292,6 +286,8 @@ class Surroundings(Walk):
             if base := _hidden_base(value, is_trusted):
                 raise Untraceable(objection_to(base, path))
             self._class(value)
+            # Only a watched call can tell the names that forward uses from those of backward.
+            self.needs_watching |= issubclass(value, Function) and not is_trusted(value)
 
     def _imply(self, attribute: str) -> None:
         """Take it that the step uses an attribute, of any object, in a way that no watcher sees."""
@@ -386,9 +382,15 @@ class Surroundings(Walk):
             source = f"{name}.{slot}" if is_set else f"getattr({name}, {key}, MISSING)"
             self._slot(read, source, assignment, f"{path}.{slot}", (type(value), slot))
 
+    def _has_independent_attributes(self, kind: type) -> bool:
+        """Whether a watcher sees each use of the attributes of this class's objects."""
+        if kind is LBFGS:  # its closure is compiled alone, and touches none of its history
+            return True
+        return not is_trusted(kind) and not issubclass(kind, Optimizer | LRScheduler | dict | tuple)
+
     def _dict_of(self, value: Any, name: str, path: str) -> None:
         kind, table = type(value), vars(value)
-        if self.is_informed and _has_independent_attributes(kind):
+        if self.is_informed and self._has_independent_attributes(kind):
             if not self.assumed.has(kind, EVERYTHING):
                 self._used_attributes(value, name, path)
                 return

@@ -81,6 +81,10 @@ class Results:
         if (self._passed - {None}) & {*self.unshared, *(held.edge for held in found.tensors)}:
             raise Untraceable("it returns a view of another view that outlives the call")
 
+    def remade(self) -> set[int]:
+        """The ids of the values that the traced call made and handed out."""
+        return set(self._names)
+
     def forget(self) -> None:
         """Let go of the traced call's values."""
         del self._found, self._members, self._tracer, self._alive, self._bases

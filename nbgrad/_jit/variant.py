@@ -8,7 +8,6 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from .._backend import backend_for
 from .._check.saves import save
 from .._core import devices, dtypes
 from .._core.interpreter import collector_paused
@@ -16,17 +15,17 @@ from .._core.sites import Site, user_site
 from .._core.state import RAISE, local
 from .._core.storage import array_at
 from .._graph.history import edge_of
-from .._ops.basic import filled
 from .._ops.generator import random_states
 from ..optim.lr_scheduler import LRScheduler
+from .body import Body
 from .bytecode import IS
-from .custom_backward import check_backward_is_self_contained
-from .entry import Declined
+from .custom_backward import BackwardSettings, custom_contexts, forward_matcher
+from .entry import DIFFERS, EAGER, MATCHES, Declined
 from .fusion import fused
 from .gradients import Gradients, Rerun
 from .guards import Surroundings
 from .kinds import same
-from .outside import DroppedGrads, is_unwatched, outside_buffers
+from .outside import DroppedGrads, outside_buffers
 from .passes import Buffer, Untraceable
 from .program import Program
 from .results import Results
@@ -42,19 +41,23 @@ _SETTINGS = {
     "dtypes._default": "the default dtype",
     "devices._default": "the default device",
 }
+_DEBUGGED = "a debugger is running it"
 _TWICE = "its outputs are differentiated with create_graph, outside it"
+_UNSETTLED = "a value that a Function's backward reads changes between forward and backward"
 # Code that names one of these may read an optimizer's settings, which must then be tested.
 _OPTIMIZER_VIEWS = {"param_groups", "state", "state_dict", "add_param_group", "copy", "deepcopy"}
 # A step that has strayed into a large library can only stay eager, so is not worth more tests.
 _MOST_EAGER_TESTS = 1000
 _FEW = 8  # objects, for which testing each pair is quicker than making a set
 Reason = tuple[str, Site | None]  # why a step stays eager, and the line at fault
-DIFFERS, EAGER, MATCHES, BUSY, FAILED = "differs", "eager", "matches", "busy", "failed"
 
 
-def _note_order(sites: list[Site], grad: object) -> None:
+def _note_obstacle(obstacles: list[Reason], holds: Callable[[], bool] | None, grad: object) -> None:
+    """A hook on the traced graph, which notes a backward that would have no compiled form."""
     if local.state.grad_enabled:
-        sites.append(user_site())
+        obstacles.append((_TWICE, user_site()))
+    elif holds and not holds():
+        obstacles.append((_UNSETTLED, user_site()))
 
 
 def _any_are_one(names: list[str]) -> str:
@@ -89,7 +92,8 @@ class Variant:
         self.reason: Reason | None = None
         self.program: Program | None = None
         self.gradients: Gradients | None = None
-        self._twice: list[Site] = []  # where the traced graph's backward was itself recorded
+        self._obstacles: list[Reason] = []  # that the traced graph's own backward met
+        self._forward_matches: Callable[[Any, Any], bool] | None = None
         self._namespace = self.found.namespace
         self._namespace |= {"dtypes": dtypes, "devices": devices, "state": local.state}
         self._settings = self._current_settings()
@@ -161,7 +165,7 @@ class Variant:
         if usage is None:  # the call may still have imported a module that it names
             self.is_void = not found.covers(found.assumed)
         elif self._watcher and not self._watcher.is_complete:
-            self.is_void, self.lasting_reason = True, ("a debugger is running it", None)
+            self.is_void, self.lasting_reason = True, (_DEBUGGED, None)
         else:
             for name in found.implied:
                 usage.note(None, name, (self._judge_names.__code__, -1))
@@ -178,14 +182,13 @@ class Variant:
         with collector_paused():
             result = self.record(args, kwargs)
             if not self.reason:
-                self._trace_gradients()
+                self._trace_gradients(args, kwargs)
             self._judge_names()
             if self.is_void:
                 return result
             self._tests = self._test_lines()
             if self.found.problem or (self.lasting_reason and self._learnt):
                 del self._tests[_MOST_EAGER_TESTS:]
-            self._written = self._written_tensors() if not self.reason else {}
             self._forget_values()
         if self.reason:
             self.stay_eager(*self.reason)
@@ -196,7 +199,7 @@ class Variant:
     def _constant(self, value: Any) -> str:
         return self.found.constant(value)
 
-    def _trace_gradients(self) -> None:
+    def _trace_gradients(self, args: Any, kwargs: Any) -> None:
         results, tracer = self.results, self.tracer
         self._is_pure = not (
             results.effects or results.flags or any(x.writes for x in self._members)
@@ -212,22 +215,46 @@ class Variant:
                 inputs[f"{held.name}._leaf"] = edge
         reachable = {*self._members, *results.escaped}
         try:
-            check_backward_is_self_contained(self.found, tracer.start, results.outputs)
             before = self.found.snapshot()
-            self.gradients = self._run(
+            trace = functools.partial(
                 Gradients, tracer, results.outputs, inputs, results.unshared, reachable
             )
+            holds = None
+            if contexts := custom_contexts(tracer.start, results.outputs):
+                if self._is_pure:
+                    self._forward_matches = forward_matcher(
+                        contexts, self.function, args, kwargs, self.usage
+                    )
+                self.gradients, usage = self._watched_apart(trace)
+                settings = BackwardSettings(self.found, contexts, usage, results.remade())
+                self.gradients.settings, holds = settings, settings.take_traced_test()
+            else:
+                self.gradients = self._run(trace)
             if not same(self.found.snapshot(), before):
                 raise Untraceable("its backward changes a Python value")
             if self.gradients.levels and local.state.mode is not RAISE:
                 raise Untraceable(f"its graph outlives the call in {local.state.mode} mode")
+            hook = functools.partial(_note_obstacle, self._obstacles, holds)
             for edge, _ in results.outputs if self.gradients.levels else ():
-                edge.watched().functions[Variant] = functools.partial(_note_order, self._twice)
+                edge.watched().functions[Variant] = hook
             self.reason = tracer.reason
         except Untraceable as error:
             self.reason = str(error), None
         except Exception as error:  # the user's own backward will raise it from the right place
             self.reason = f"its backward raises {type(error).__name__}", None
+
+    def _watched_apart(self, function: Callable[[], Gradients]) -> tuple[Gradients, Usage]:
+        """Call a function, and also return the names that it alone used."""
+        watcher = self._watcher or Watcher(self.found.codes)
+        whole, watcher.usage = watcher.usage, Usage()
+        try:
+            result, usage = watcher.run(function), watcher.usage
+        finally:
+            whole.add(watcher.usage)
+            watcher.usage = whole
+        if not watcher.is_complete:
+            raise Untraceable(_DEBUGGED)
+        return result, usage
 
     def _reads_a_scheduler(self) -> bool:
         usage, schedulers = self.usage, self.found.schedulers
@@ -280,39 +307,14 @@ class Variant:
                 )
         return lines
 
-    def _written_tensors(self) -> dict[str, tuple[int, int]]:
-        """For a tensor on each storage that is written to, how far its counts of writes move."""
-        written, seen = {}, set()
-        for buffer, members in self._members.items():
-            for held in {id(each.storage): each for each in members}.values():
-                bump = self._bumps[held.name]
-                if buffer.writes or bump[0]:
-                    written[held.name] = (0, 0) if id(held.storage) in seen else bump
-                    seen.add(id(held.storage))
-        return written
-
     def _forget_values(self) -> None:
         """Keep no tensor or graph of the traced call alive."""
-        variables = self.found.variables
-        self._late_arguments = [
-            f"({''.join(f'{variables.get(id(x)) or self._constant(x)}, ' for x in late.args)})"
-            for late in self.tracer.lates
-        ]
-        self._lates = [late._replace(args=(), left=[]) for late in self.tracer.lates]
-        self._repeats = [  # with the results that are not numbers, the last one first
-            (
-                late.function,
-                len(late.results),
-                [each for each in enumerate(late.results) if type(each[1]) is not Buffer][::-1],
-            )
-            for late in self._lates
-        ]
-        self._pointers = {buffer: each[0].name for buffer, each in self._members.items()}
-        self._held = [held.name for each in self._members.values() for held in each]
         self._buffers = self.tracer.buffers
-        self.found.forget()
         if not self.reason:
+            traced = self.found, self.tracer, self._members, self._bumps, self._dropped
+            self._body = Body(*traced, self.results, self.gradients)
             self.results.forget()
+        self.found.forget()
         del self.tracer, self._members, self._watcher
 
     def _function(self, body: list[str]) -> Callable[..., Any]:
@@ -335,141 +337,55 @@ class Variant:
     def compile(self) -> None:
         """Make `replay` run the step, now that a second call has matched."""
         gradients, self.has_begun_compiling = self.gradients, True
-        if self._twice:
-            self.stay_eager(_TWICE, self._twice[0])
+        if self._obstacles:
+            self.stay_eager(*self._obstacles[0])
             return
-        escaped = self.results.escaped
+        escaped, body = self.results.escaped, self._body
         with collector_paused():
-            kept = gradients.plan({*self._pointers, *escaped}) if gradients else set()
+            kept = gradients.plan({*body.pointers, *escaped}) if gradients else set()
             events = fused(self._events, self._buffers, {*escaped, *kept})
             blocks = gradients.blocks.values() if gradients else ()
             storages = escaped | {block: f"k{n}" for n, block in enumerate(blocks)}
-            numbers = [x for late in self._lates for x in late.results if isinstance(x, Buffer)]
-            given = [*self._pointers, *storages, *numbers]
-            kinds = "q" * (len(given) - len(numbers)) + "".join(x.kinds for x in self._lates)
+            numbers = [x for late in body.lates for x in late.results if isinstance(x, Buffer)]
+            given = [*body.pointers, *storages, *numbers]
+            kinds = "q" * (len(given) - len(numbers)) + "".join(x.kinds for x in body.lates)
             program = Program(events, given, kinds, gradients.inside if gradients else {}, True)
         read = {buffer for _, inputs, _, _ in self._events for buffer, _ in inputs}
         self._events, self._buffers = [], []
         self._matches = self.replay
-        self.replay = self._function(self._body(program, storages, numbers, read))
+        watched = [each for each in body.pointers if each in read and self._is_pure]
+        self._watched = [(body.paths[each], whole_layout(each)) for each in watched]
+        self.replay = self._function(body.lines(program, storages, numbers, watched, self._rerun))
         self.program = program
 
-    def _body(
-        self,
-        program: Program,
-        storages: dict[Buffer, str],
-        numbers: list[Buffer],
-        read: set[Buffer],
-    ) -> list[str]:
-        constant, results = self._constant, self.results
-        busy, unwatched = constant(Declined(BUSY)), constant(is_unwatched)
-        lines = []
-        for name in self._written:
-            lines.append(f"s{name} = {name}._storage")
-            watched = f"(s{name}.log is not None or s{name}.guard is not None)"
-            lines.append(f"if {watched} and not {unwatched}(s{name}): return {busy}")
-        lines += [f"{name}._leaf.grad = {grad} = None" for name, grad, _ in self._dropped]
-        # The step would have dropped them unread, so any values will do.
-        undo = "".join(
-            f"{name}._leaf.grad = {constant(filled)}({constant(layout)}, 0); "
-            for name, _, layout in self._dropped
-        )
-        for buffer, name in storages.items():
-            lines.append(
-                f"{name} = {constant(backend_for(buffer.device).allocate)}({buffer.nbytes})"
-            )
-        words = [f"p{name}" for name in self._pointers.values()]
-        words += [f"{name}.address" for name in storages.values()]
-        reruns = self.gradients is not None and bool(self.gradients.levels)
-        if reruns:
-            lines.append(
-                f"streams = {constant(random_states)}()" if self._lates else "streams = {}"
-            )
-        if self._lates:
-            lines.append(f"given = ({', '.join(self._late_arguments)},)")
-            lines.append(f"numbers = {constant(self._numbers)}(given)")
-            other = constant(Declined(DIFFERS, "a setting of its optimizer"))
-            lines.append(f"if numbers is None: {undo}return {other}")
-            words.append("*numbers")
-        lines.append(f"failure = {constant(program.run)}([{', '.join(words)}])")
-        undo += f"{constant(self._take_back)}(given); " * bool(self._lates)
-        lines.append(f"if failure: {undo}return {constant(Declined)}({FAILED!r}, failure)")
-        for name, (version, unseen) in self._written.items():
-            lines += [f"s{name}.version += {version}"] * bool(version)
-            lines += [f"s{name}.unseen += {unseen}"] * bool(unseen)
-        rest = [*results.flags, *self._history(storages, numbers, read), *results.lines]
-        rest += [*results.effects, f"return {results.value}"]
-        text = "\n".join(rest)
-        lines += [
-            f"s{x} = {x}._storage" for x in self._held if f"s{x}," in text or f"s{x})" in text
-        ]
-        return lines + rest
+    def _would_repeat(self, args: Any, kwargs: Any) -> bool:
+        """Whether all that forward uses is as it was in the trace."""
+        if self._forward_matches and self._current_settings() == self._settings:
+            return self._forward_matches(args, kwargs)
+        return bool(self._matches(args, kwargs, local.state).kind == MATCHES)
 
-    def _history(
-        self, storages: dict[Buffer, str], numbers: list[Buffer], read: set[Buffer]
-    ) -> list[str]:
-        gradients, constant = self.gradients, self._constant
-        if gradients is None:
-            return []
-        record = constant(gradients.record)
-        edges = "".join(f"{each}, " for each in gradients.inputs.values())
-        if not gradients.levels:
-            return [f"edges = {record}(({edges}), None, None)"]
-        places = {x: f"(s{name}, p{name})" for x, name in self._pointers.items()}
-        watched = [x for x in places if x in read and self._is_pure]
-        sources = ", ".join(places[each] for each in watched)
-        places |= {x: f"({name}, {name}.address)" for x, name in storages.items()}
-        places |= {x: f"(None, numbers[{k}])" for k, x in enumerate(numbers)}
-        layouts = constant([whole_layout(each) for each in watched])
-        rerun = f"{constant(self._rerun)}(args, kwargs, streams, {layouts}, [{sources}])"
-        taken = ", ".join(places[each] for each in gradients.taken)
-        return [f"edges = {record}(({edges}), [{taken}], {rerun})"]
-
-    def _numbers(self, given: tuple[Any, ...]) -> list[Any] | None:
-        """Call again what was called `afresh`, unless that now gives something else."""
-        numbers: list[Any] = []
-        done = 0
-        try:
-            for function, count, fixed in self._repeats:
-                results = function(*given[done])
-                done += 1
-                if len(results) != count:
-                    raise ValueError
-                if fixed:
-                    results = list(results)
-                    for position, wanted in fixed:
-                        if (value := results.pop(position)) is not wanted and not same(
-                            value, wanted
-                        ):
-                            raise ValueError
-                numbers += results
-        except Exception:  # the eager step will raise it again
-            self._take_back(given[:done])
-            return None
-        return numbers
-
-    def _take_back(self, given: tuple[Any, ...]) -> None:
-        for late, args in reversed(list(zip(self._lates, given, strict=False))):
-            late.undo(*args)
-
-    def _rerun(self, args: Any, kwargs: Any, streams: Any, layouts: Any, places: Any) -> Rerun:
-        state, site = local.state, user_site()
+    def _rerun(self, args: Any, kwargs: Any, streams: Any, places: Any) -> Rerun:
+        """How to make the eager graph of a replay that read the memory at `places`."""
+        state = local.state
         watched = [
             save(array_at(storage, layout, pointer), None, "jit", state)
-            for layout, (storage, pointer) in zip(layouts, places, strict=False)
+            for (_, layout), (storage, pointer) in zip(self._watched, places, strict=False)
         ]
 
-        def again() -> Any:
+        def again(has_other_settings: bool) -> Any:
             state = local.state
             enabled, state.grad_enabled = state.grad_enabled, self._settings["state.grad_enabled"]
             now = random_states()
             try:
-                self.stay_eager(_TWICE, site)
-                if not self._is_pure or self._matches(args, kwargs, state).kind != MATCHES:
+                self.stay_eager(_UNSETTLED if has_other_settings else _TWICE, user_site())
+                if not self._is_pure or not self._would_repeat(args, kwargs):
                     return None
                 for generator, position in streams.items():
                     generator._restart(*position)
                 twin = Variant(self.function, args, kwargs, self._learnt, False)
+                found = {(each.path, each.pointer) for each in twin.found.tensors}
+                if not found >= {(x[0], y[1]) for x, y in zip(self._watched, places, strict=True)}:
+                    return None  # another tensor has taken the place of one that forward read
                 twin.record(args, kwargs)
                 outputs = None if twin.reason else [edge for edge, _ in twin.results.outputs]
                 return outputs and (twin.tracer.start, outputs)

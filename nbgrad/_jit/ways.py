@@ -16,6 +16,8 @@ from .passes import Buffer, Untraceable
 from .program import Program
 from .tracer import Tracer
 
+UNSAVED = "jit"  # the `op` of a value that backward reads although no op saved it
+
 
 class Inner(Backward):
     """A backward pass that stops at some nodes, and at any from before the `start` of a step."""
@@ -107,7 +109,7 @@ class Way:
                         found.setdefault(saving[:3], saving)
         unsaved = reachable - {each.buffer for each in found.values()}
         for buffer in filter(unsaved.__contains__, self.reads()):
-            found[buffer] = Saving(buffer, 0, whole_layout(buffer), "jit", user_site())
+            found[buffer] = Saving(buffer, 0, whole_layout(buffer), UNSAVED, user_site())
         return list(found.values())
 
     def reads(self) -> dict[Buffer, None]:
