@@ -702,7 +702,7 @@ def kernel(function: Any = None, /, *, checkpoint: _bool = False, check_bounds: 
     """Differentiate a plain or `@njit` function of arrays as it is written, overwrites included.
 
     The result takes tensors in place of arrays, and 0-d tensors in place of numbers. With
-    `checkpoint`, backward runs the outermost time loops again, and their memory grows with the
+    `checkpoint`, backward runs the steps of time loops again, and their memory grows with the
     square root of the steps. Without `check_bounds`, an index out of range is undefined.
     """
 def kron(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:

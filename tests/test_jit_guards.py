@@ -7,6 +7,7 @@ import copy
 import ctypes
 import dataclasses
 import datetime
+import decimal
 import enum
 import functools
 import importlib
@@ -28,10 +29,14 @@ import types
 import uuid
 import warnings
 import weakref
+import zlib
 
 import numba
 import numpy as np
 import pytest
+import scipy.interpolate
+import scipy.optimize
+import scipy.sparse
 import scipy.spatial
 import scipy.special
 from sampling import rotating
@@ -218,6 +223,36 @@ def seen_in_a_weak_dictionary(patch):
     return lambda: table[key], functools.partial(table.__setitem__, key)
 
 
+def seen_on_an_ordered_dict(patch):
+    (table := collections.OrderedDict()).value = 1.0
+    return lambda: table.value, setter(table)
+
+
+def seen_through_get_beside_a_generator(patch):
+    options = {"rng": np.random.default_rng(0), "value": 1.0}
+    return lambda: options.get("value") + ("x" in options), lambda k: options.update(value=k)
+
+
+def seen_in_a_computed_seed(patch):
+    box = Box(1)
+    return lambda: np.random.default_rng(box.value + 1).random(), lambda k: setter(box)(int(k))
+
+
+def seen_in_a_sparse_matrix(patch):
+    matrix = scipy.sparse.csr_array(np.eye(2))
+    return lambda: float(matrix.toarray().sum()), matrix.data.fill
+
+
+def seen_in_a_spline(patch):
+    spline = scipy.interpolate.CubicSpline([0, 1, 2], [0, 1, 4])
+    return lambda: float(spline(0.5)), spline.c.fill
+
+
+def seen_behind_a_root_finder(patch):
+    box = Box()
+    return lambda: scipy.optimize.brentq(lambda x: x - box.value, 0, 9), setter(box)
+
+
 def seen_in_a_deque(patch):
     recent = collections.deque([1.0], maxlen=1)
     return lambda: recent[-1], recent.append
@@ -348,6 +383,25 @@ def unseen_clock_behind_a_partial(folder):
 
 def unseen_date(folder):
     return lambda: datetime.datetime.now().microsecond, "datetime.datetime"
+
+
+def unseen_clock_of_a_date(folder):
+    start = datetime.datetime.now()
+    return lambda: start.now().microsecond, "the clock"
+
+
+def unseen_item_through_get(folder):
+    options = {"order": itertools.count()}
+    return lambda: next(options.get("order")), "is an iterator"
+
+
+def unseen_address(folder):
+    kept = [torch.ones(2) for _ in range(6)]
+    return (
+        lambda: kept[-1].untyped_storage().data_ptr(),
+        "address",
+        lambda: kept.insert(0, kept.pop()),
+    )
 
 
 def growing_file(folder):
@@ -529,6 +583,8 @@ def test_arithmetic_on_the_host_leaves_a_step_compiled():
         @wrap
         def function(x):
             noise = np.random.default_rng(0).normal() + random.Random(0).gauss(0, 1)
+            noise += float(decimal.Decimal(zlib.crc32(b"a") % 3)) + datetime.timedelta(1).days
+            print(end="", file=sys.stderr)
             scale = functools.reduce(operator.mul, itertools.accumulate([1, 2])) * math.pi
             return (
                 x * float(scipy.special.gamma(np.linspace(1, 2, 3)).sum()) * square(scale) + noise

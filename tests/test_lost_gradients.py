@@ -48,6 +48,9 @@ LOSSES = {
     "new_full": lambda x: x.new_full((2,), x),
     "linspace": lambda x: nbgrad.linspace(0, x, 3),
     "eps": lambda x: F.layer_norm(nbgrad.ones(2), [2], eps=x),
+    "pad": lambda x: F.pad(nbgrad.ones(2), (1, 1), value=x),
+    "or": lambda x: math.sin(x) or 1.0,
+    "within a condition": lambda x: 1 if abs(math.sin(x)) else 0,
     "quad": lambda x: scipy.integrate.quad(lambda t: x * t, 0, 1),
     "brentq": lambda x: scipy.optimize.brentq(lambda t: t - x, 0, 5),
     "captured": lambda x: scipy.integrate.solve_ivp(decay(x).fun, (0, 0.1), [1.0]),
@@ -97,6 +100,16 @@ def test_reading_and_formatting_are_quiet():
         assert logging.makeLogRecord({"msg": "%.1f", "args": (x,)}).getMessage() == "2.5"
         assert "2.5" in repr(x)
         assert nbgrad.tensor([x], dtype=nbgrad.int64).tolist() == [2]
+    assert not caught
+
+
+def test_conditions_and_whole_numbers_are_quiet():
+    x = leaf(2.5) * 1
+    with recorded() as caught:
+        assert (math.floor(x), math.ceil(x)) == (2, 3)
+        for _ in range(100):  # Python rewrites the calls in a loop that is warm
+            if math.isnan(x) or not math.isfinite(x):
+                break
     assert not caught
 
 

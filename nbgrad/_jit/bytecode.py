@@ -50,6 +50,8 @@ class Reference(NamedTuple):
 
 # Its methods have the names of the global generator's functions, and must not pass for those.
 _NEW_GENERATOR = Reference(CONSTANT, object())
+# The result of arithmetic, as in `seed + 1`. It is unknown, but it is not None.
+_COMPUTED = Reference("computed", None)
 
 
 class Use(NamedTuple):
@@ -74,6 +76,7 @@ class _Scanner:
     def __init__(self, code: types.CodeType) -> None:
         self.uses: dict[int, list[Use]] = {}
         self._stack: list[Reference | None] = []
+        self._owners: dict[int, Reference | None] = {}  # of the attribute loaded at each offset
         self._previous = ""
         self._seeds = False  # whether the last call made a random generator
         start = None
@@ -119,6 +122,7 @@ class _Scanner:
             return [Use(GLOBAL, name), *_reflection(name)]
         if op in _ATTRIBUTE_LOADS:
             found = top and top._replace(attributes=(*top.attributes, name), loads=here)
+            self._owners[self._offset] = top
             self._replace(1, *[found] * (1 + effect))
             return [Use(ATTRIBUTE, EVERYTHING if name in _WHOLE else name, top)]
         uses = self._other_uses(each, top)
@@ -126,6 +130,8 @@ class _Scanner:
             items = [self._top(k + 1) for k in range(name)]
             loads = tuple(offset for item in items if item for offset in item.loads)
             self._replace(name, Reference("", None, (), loads))
+        elif op.startswith("BINARY_") and _symbol(each) in ("+", "*", "ADD", "MULTIPLY"):
+            self._replace(2, _COMPUTED)
         elif op == "PRECALL" or op.startswith(_EXPRESSIONS):
             self._replace(1 - effect, _NEW_GENERATOR if op in _CALLS and self._seeds else None)
         else:
@@ -156,11 +162,12 @@ class _Scanner:
             return [Use(OPERATOR, IS)]
         elif op.startswith("POP_JUMP") and op.endswith("_NONE"):
             self._excuse(top)
+        elif op == "CONTAINS_OP":
+            self._excuse_other_items(top, self._top(2))
         elif op.startswith(("BINARY_", "INPLACE_", "UNARY_")):
-            symbol = each.argrepr if op == "BINARY_OP" else op.partition("_")[2]
-            if symbol in ("[]", "SUBSCR") and top and top.kind == CONSTANT:
-                if (container := self._top(2)) and type(top.root) is str:
-                    self._excuse(container, item=(container, top.root))
+            symbol = _symbol(each)
+            if symbol in ("[]", "SUBSCR"):
+                self._excuse_other_items(self._top(2), top)
             prefix = "i" * (symbol.endswith("=") or op.startswith("INPLACE"))
             if method := _OPERATORS.get(symbol.rstrip("=")):
                 left = self._top(2) if op.startswith("BINARY") else None
@@ -172,17 +179,24 @@ class _Scanner:
         for offset in value.loads if value else ():
             self.uses[offset][0] = self.uses[offset][0]._replace(inspects=True, **condition)
 
+    def _excuse_other_items(self, container: Reference | None, key: Reference | None) -> None:
+        if container and key and key.kind == CONSTANT and not key.attributes:
+            if type(key.root) is str:
+                self._excuse(container, item=(container, key.root))
+
     def _call(self, callee: Reference | None, args: list[Reference | None]) -> list[Use]:
         self._seeds = False
         if callee is None or not args:
             return []
         name = callee.attributes[-1] if callee.attributes else callee.root
         if callee.kind != CONSTANT and name in _SEEDED and args[0]:
-            self._excuse(callee, seed=args[0])
+            self._excuse(callee, seed=Reference(CONSTANT, 0) if args[0] is _COMPUTED else args[0])
             self._seeds = True
+        if name == "get" and callee.attributes:
+            self._excuse_other_items(self._owners[callee.loads[0]], args[0])
         if callee.kind != GLOBAL or callee.attributes:
             return []
-        if name in ("isinstance", "issubclass"):
+        if name in ("callable", "isinstance", "issubclass"):
             for each in args:
                 self._excuse(each)
         if not _reflection(name):
@@ -191,6 +205,10 @@ class _Scanner:
         if name in _BY_ADDRESS:
             return [Use(IDENTITY, name, args[0])]
         return [Use(ATTRIBUTE, name in _BY_NAME and args[1:] and args[1] or EVERYTHING, args[0])]
+
+
+def _symbol(operator: dis.Instruction) -> str:
+    return operator.argrepr if operator.opname == "BINARY_OP" else operator.opname.partition("_")[2]
 
 
 def _reflection(name: str) -> list[Use]:

@@ -13,6 +13,7 @@ from __future__ import annotations
 import array
 import collections
 import contextvars
+import datetime
 import enum
 import functools
 import keyword
@@ -69,6 +70,7 @@ _WRAPPED = {*functools.WRAPPER_ASSIGNMENTS, "__wrapped__"}
 _CACHE = type(functools.cache(abs))
 _GETTERS = (operator.attrgetter, operator.methodcaller, operator.itemgetter)
 _SEARCHERS = (getattr, hasattr, setattr, delattr, vars, dir, *_GETTERS[:2])
+_CLOCKS = ("now", "today", "utcnow")
 _NUMBERS_AND_TEXT = (int, float, complex, str, bytes)
 # The classes written in C whose objects can be tested: these by their identity alone,
 _UNCHANGING = (types.CodeType, types.GenericAlias, types.UnionType, types.NotImplementedType)
@@ -300,6 +302,9 @@ class Surroundings(Walk):
         for kind, each in {id(x): (type(x), x) for x in plain_parts(plain)}.values():
             if kind.__module__ != "builtins":
                 self._class(kind)
+            if isinstance(each, datetime.date):
+                for method in filter(None, (getattr(kind, name, None) for name in _CLOCKS)):
+                    self._refuse_method(kind, method, "it reads the clock")
             if isinstance(each, enum.Enum):
                 for key, entry in vars(each).items():
                     if not key.startswith("_") or (key == "_value_" and not is_plain(entry)):
@@ -337,9 +342,7 @@ class Surroundings(Walk):
             misses = Slot(lambda: value.cache_info().misses, None, None, f"the cache of {path}")
             self.slots.append(misses._replace(old=misses.read()))
             for method in (value.cache_info, value.cache_clear):
-                self.values.append(method)
-                self._link(method, (_CACHE, method.__name__))
-                self._object_to(method, f"it uses {path}.{method.__name__}")
+                self._refuse_method(_CACHE, method, f"it uses {path}.{method.__name__}")
         elif isinstance(value, _GETTERS):
             self._visit(value.__reduce__(), f"{name}.__reduce__()", path)
             for attribute in re.findall(r"\w+", repr(value)):
@@ -360,8 +363,14 @@ class Surroundings(Walk):
         elif type(value).__module__ == "nbgrad.nn.utils.parametrize":
             cache = sys.modules[type(value).__module__]._cache
             self._visit(cache, self.constant(cache), "the cache of parametrize.cached()")
-        if type(value) is not collections.OrderedDict:
+        if type(value) is not collections.OrderedDict or vars(value):
             self._attributes(value, name, path)
+
+    def _refuse_method(self, kind: type, method: Any, reason: str) -> None:
+        """Object to one method of a value that can otherwise be tested."""
+        self.values.append(method)  # so that its id stays its own
+        self._link(method, (kind, method.__name__))
+        self._object_to(method, reason)
 
     def _whole(self, read: Callable[[], Any], source: str, path: str) -> None:
         """Something that is compared as a whole, and must not be changed by the step."""

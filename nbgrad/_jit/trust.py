@@ -6,6 +6,7 @@ cannot be looked into, so a step that uses any stays eager.
 
 from __future__ import annotations
 
+import datetime
 import functools
 import logging
 import os
@@ -26,18 +27,24 @@ RANDOM = "it draws random numbers from NumPy or from Python"
 _OUTPUT = {"logging", "warnings", "py_warnings"}  # a replay leaves out their effect, as `print`'s
 _STANDARD = _OUTPUT | set(
     """abc array bisect builtins cmath collections collections_abc contextlib copy copyreg
-    dataclasses enum fractions functools heapq inspect itertools json math numbers operator pprint
-    re reprlib string struct textwrap types typing weakref weakrefset""".split()
+    dataclasses decimal enum fractions functools hashlib heapq inspect itertools json math numbers
+    operator pprint re reprlib string struct textwrap types typing weakref weakrefset
+    zlib""".split()
 )
-_SCIPY = set("constants fft integrate interpolate linalg ndimage signal special".split())
+# The last three are the C code of `sparse` and of the root finders, and helpers of all the others.
+_SCIPY = tuple(
+    f"scipy.{name}."
+    for name in """constants fft integrate interpolate linalg ndimage signal spatial.distance
+    special sparse._sparsetools optimize._zeros _lib.array_api_compat""".split()
+)
 # The parts of those packages that reach outside the process, or run code that is given as text.
 _EXCEPTIONS = {
     "builtins": set("__import__ breakpoint eval exec globals input open".split()),
     "inspect": set("currentframe getmembers getmodule getsource stack".split()),
     "scipy": {"clarkson_woodruff_transform", "estimate_spectral_norm", "qmc_quad"},
     "numpy": set(
-        """DataSource datetime64 fromfile fromregex genfromtxt load loadtxt memmap open_memmap
-        save savetxt savez savez_compressed""".split()
+        """DataSource datetime64 fromfile fromregex genfromtxt get_printoptions load loadtxt memmap
+        open_memmap save savetxt savez savez_compressed""".split()
     ),
 }
 # These report a setting, so a test can call them.
@@ -46,7 +53,7 @@ _GETTERS = set(
     get_num_interop_threads get_num_threads geterr is_deterministic_algorithms_warn_only_enabled
     max_memory_allocated memory_allocated memory_reserved""".split()
 )
-_HARMLESS = (os.fspath, sys.intern, sys.exc_info)
+_HARMLESS = (os.cpu_count, os.fspath, sys.intern, sys.exc_info)
 _RANDOM_PACKAGES = {"random", "secrets", "uuid"}
 _THREAD_PACKAGES = {"asyncio", "concurrent", "multiprocessing", "queue", "thread", "threading"}
 # Looking into their Python would only lead to C code, or to much that has no bearing on the step.
@@ -84,7 +91,7 @@ def is_trusted_module(module: Any) -> bool:
     if package == "numpy":
         return inner not in ("ctypeslib", "matlib", "random")
     if package == "scipy":
-        return inner in _SCIPY
+        return f"{module}.".startswith(_SCIPY) and "interpolative" not in module  # which is random
     return package == "nbgrad" or package in _STANDARD
 
 
@@ -107,6 +114,8 @@ def is_open(function: types.FunctionType) -> bool:
 def is_opaque(value: Any) -> bool:
     """Whether an object's inside is no concern of a step, so that its identity stands for it."""
     kind = type(value)
+    if value is sys.stdout or value is sys.stderr:  # unless the step could read it back
+        return not hasattr(kind, "getvalue")
     return issubclass(kind, logging.Logger) or str(kind.__module__).startswith("nbgrad._")
 
 
@@ -145,7 +154,7 @@ def is_trusted(value: Any) -> bool:
         name = vars(value).get("__name__", "")
         return sys.modules.get(name) is value and is_trusted_module(name)
     if isinstance(value, type):
-        return _is_trusted_class(value)
+        return value is datetime.timedelta or _is_trusted_class(value)
     if type(value) is np.ufunc:  # one from `frompyfunc` hides a Python function
         return not value.__name__.endswith("(vectorized)")
     if any(value is each for each in _HARMLESS):

@@ -20,6 +20,7 @@ from . import views
 from .basic import clone, computed, copy_as, filled, sum_to
 from .fills import assign, deliver
 from .joining import cat
+from .leaving import check_argument
 from .masks import masked_fill, masked_fill_
 from .publish import method, public, publish
 from .ranges import arange
@@ -211,6 +212,8 @@ def pad(
         raise RuntimeError("pad(): expected two counts for each of up to all dimensions")
     if mode not in ("constant", "reflect", "replicate", "circular"):
         raise NotImplementedError(f"Unrecognised padding mode {mode}")
+    if isinstance(value, Tensor):
+        check_argument(value, "pad")
     if value and mode != "constant":
         raise RuntimeError(f'Padding mode "{mode}" doesn\'t take in value argument')
     result = input

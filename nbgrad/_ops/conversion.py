@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import math
 import sys
 import warnings
 from collections.abc import Callable
@@ -78,6 +79,17 @@ def _real_element(tensor: Tensor) -> Any:
 @method
 def __int__(self: Tensor) -> int:
     return int(_real_element(self))
+
+
+# Without these two, Python would go through `__float__`, which warns of a lost gradient.
+@method
+def __floor__(self: Tensor) -> int:
+    return math.floor(_real_element(self))  # type: ignore[no-any-return]
+
+
+@method
+def __ceil__(self: Tensor) -> int:
+    return math.ceil(_real_element(self))  # type: ignore[no-any-return]
 
 
 @method
