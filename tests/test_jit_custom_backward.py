@@ -205,3 +205,38 @@ def test_a_step_is_not_run_again_on_a_tensor_that_took_anothers_place():
     state[0] = data(2, seed=1)
     with pytest.raises(RuntimeError, match="cannot be run again"):
         torch.autograd.grad(y, x, create_graph=True)
+
+
+def test_a_layer_on_ctx_stays_compiled_while_it_is_trained_from_outside():
+    class Product(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, weight, layer):
+            ctx.save_for_backward(x, weight)
+            ctx.layer = layer
+            return x * weight
+
+        @staticmethod
+        def backward(ctx, grad):
+            x, weight = ctx.saved_tensors
+            return grad * weight, scaled_by_the_global(grad) * x * ctx.layer.mask, None
+
+    class Layer(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weight, self.mask = nn.Parameter(data(2)), torch.tensor([1.0, 0.5])
+
+        def forward(self, x):
+            return Product.apply(x, self.weight, self).sum()
+
+    def scenario(wrap):
+        layer = Layer()
+        model, optimizer = wrap(layer), torch.optim.SGD(layer.parameters(), lr=0.1)
+        for k in range(6):
+            loss = model(data(2, seed=k))
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            layer.mask.mul_(0.5)
+            yield layer.weight
+
+    both(scenario)
