@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from programs import forcing
 from sampling import is_sampled
+from threads import threads
 
 import nbgrad as torch
 from nbgrad import nn
@@ -524,7 +525,7 @@ def test_really_fused_reductions_on_threads():
         for k in range(3):
             yield from function(data(700, 130, seed=k), data(130, seed=9))
 
-    with forcing.threads(3):
+    with threads(3):
         both(scenario)
 
 

@@ -6,9 +6,10 @@ import threading
 import numpy as np
 import pytest
 from loops import checks
-from loops.schedules import forced, threads
+from loops.schedules import forced
 from loops.uncompiled import uncompiled
 from numba import njit, prange
+from threads import threads
 
 import nbgrad
 from nbgrad._loops import frame

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 import pytest
-from loops.schedules import forced, in_lanes, in_order, threads
+from loops.schedules import forced, in_lanes, in_order
 from loops.uncompiled import uncompiled
 from numba import prange
+from threads import threads
 
 import nbgrad
 from nbgrad._loops import checkpoints, frame

@@ -7,6 +7,7 @@ import warnings
 
 import numpy as np
 import pytest
+from threads import threads
 
 import nbgrad
 
@@ -14,7 +15,7 @@ from . import oracle
 from .checks import MODES, Call, Expected, check, load
 from .extremes import EXTREMES
 from .patterns import PatternWriter
-from .schedules import at_random, threads
+from .schedules import at_random
 from .uncompiled import uncompiled
 
 # Each seed in turn is a program of one of these patterns, or for None one of any statements.

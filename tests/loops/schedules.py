@@ -1,10 +1,8 @@
 """Forces the decisions that a kernel's planner would make from costs."""
 
-import contextlib
 import random
 from unittest import mock
 
-import nbgrad
 from nbgrad._loops import ir
 from nbgrad._loops.costs import Planner
 from nbgrad._loops.schedule import Choice, Recompute, Schedule
@@ -22,16 +20,6 @@ DECISIONS = {
     "gathers": [True, True, True, False],
     "stretch_words": [None, 0, 0, 0, 8, 60],
 }
-
-
-@contextlib.contextmanager
-def threads(count):
-    before = nbgrad.get_num_threads()
-    nbgrad.set_num_threads(count)
-    try:
-        yield
-    finally:
-        nbgrad.set_num_threads(before)
 
 
 def forced(**decisions):

@@ -11,10 +11,11 @@ from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
+from threads import threads
 
 from nbgrad._loops import execution
 
-from .schedules import forced, threads
+from .schedules import forced
 
 
 @functools.lru_cache(4096)

@@ -9,8 +9,8 @@ import re
 from unittest import mock
 
 import numpy as np
+from threads import threads
 
-import nbgrad
 from nbgrad._backend.cpu import binding, plans
 from nbgrad._jit import arena, fusion, pieces, program
 
@@ -37,16 +37,6 @@ def _while_planning(*patches):
             return kernel_for(*args)
 
     return mock.patch.object(program, "kernel_for", patched)
-
-
-@contextlib.contextmanager
-def threads(count):
-    before = nbgrad.get_num_threads()
-    nbgrad.set_num_threads(count)
-    try:
-        yield
-    finally:
-        nbgrad.set_num_threads(before)
 
 
 @contextlib.contextmanager
