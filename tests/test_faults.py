@@ -252,10 +252,11 @@ def test_backward_cut_off_anywhere_leaves_right_gradients_or_an_error(retain):
 def test_training_goes_on_after_a_step_is_cut_off_anywhere(make):
     step = make(0)
     first = losses(step)[0]
-    for place in itertools.count():
-        if not interrupted(step, place):
-            break
+    place = 0
+    while interrupted(step, place):
         assert nbgrad.is_grad_enabled()
+        # A step that `jit` has to trace again has tens of thousands of places.
+        place += 1 if EXHAUSTIVE else 1 + place // 200
     assert place > 10 and losses(step, 100)[-1] < first / 2
 
 

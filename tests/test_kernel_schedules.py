@@ -75,6 +75,31 @@ def test_a_subnormal_divisor(hasty):
     np.testing.assert_allclose(found, -np.exp(z) * (z + 1), 1e-9)
 
 
+@pytest.mark.parametrize("loop", [range, prange])
+def test_threads_that_each_start_from_one_array(loop):
+    def ensemble(start, rates):
+        total = 0.0
+        for i in loop(len(rates)):
+            y = start
+            for _ in range(len(start) - 1):
+                y = np.sin(y * rates[i])
+            total += y.sum()
+        return total
+
+    start, rates = leaf(np.linspace(0, 1, 4)), leaf(np.linspace(1, 2, 9))
+    with uncompiled(), in_lanes(shares=3):
+        assert nbgrad.kernel(ensemble).source(start, rates).count("parallel loop") == 2
+        total = nbgrad.kernel(ensemble)(start, rates)
+        # A tape from forward would make all threads add to the one adjoint of `start` at once.
+        assert not total.grad_fn.job.state.run.frame[frame.TEAMS]
+        found = grad(total, (start, rates))
+    y = start
+    for _ in range(3):
+        y = (y * rates[:, None]).sin()
+    for each, wanted in zip(found, grad(y.sum(), (start, rates)), strict=True):
+        np.testing.assert_allclose(each, wanted, 1e-12)
+
+
 def wave(c, steps, shot):
     u = np.sin(np.arange(len(c)) * (1.0 + shot))
     v = u.copy()

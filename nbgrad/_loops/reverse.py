@@ -230,6 +230,11 @@ class _Reversal:
         *_, last = ir.statements([loop])
         return {cell for cell in self.stores[loop] if self._is_undone(cell, last)}
 
+    def _renames_shared_arrays(self, loop: ir.Loop) -> bool:
+        """If so, a thread's tape could name the adjoint that all share, and not its own copy."""
+        own, handles = own_roots(loop), filter(ir.is_handle, ir.assigned_in([loop]))
+        return not all(self.memory.roots[each] <= own for each in handles)
+
     def store(self, scope: _Scope, each: ir.Store) -> Block:
         cells, forward = self.memory.cells(each.place), [each]
         undone = any(self._is_undone(cell, each) for cell in cells)
@@ -270,18 +275,19 @@ class _Reversal:
         carries = [(x, ir.fresh(REAL, "g")) for x in each.carries if x.inside in self.active]
         ends = [(x.following, adjoint) for x, adjoint in carries]
         body, back = self.block(each.body, ends, each.locals()[1:])
-        if each.parallel and back and not each.taped:
+        taped = each.taped and not self._renames_shared_arrays(each)
+        if each.parallel and back and not taped:
             shared = {cell for cell in self.stores[each] if cell[0] not in own_roots(each)}
             if not shared & self._undone_in(each):
                 self.in_parallel(scope, each, body, back, carries)
                 return [each]
-        if (each.lanes or each.taped) and back:
+        if (each.lanes or taped) and back:
             # Each lane or thread starts from the adjoint of a sum, and has its part of the others.
             scope.backward += [ir.Let(g, self.adjoints.get(x.result, NOTHING)) for x, g in carries]
             reversed_loop = replace(
                 each, body=back, carries=self.totals(each, back), backwards=True
             )
-            if each.taped:
+            if taped:
                 self.need(*each.reads()[:1])
                 reversed_loop.private = self.private(each)
             scope.backward.append(reversed_loop)
@@ -357,7 +363,7 @@ class _Reversal:
         scope.backward += [ir.Let(g, self.adjoints.get(x.result, NOTHING)) for x, g in carries]
         trip = [*(ir.Let(x.inside, NOTHING) for x in loop.carries), *unwritten(body), *back]
         sums = self.totals(loop, back)
-        scope.backward.append(replace(loop, body=trip, carries=sums, private=private))
+        scope.backward.append(replace(loop, body=trip, carries=sums, private=private, taped=False))
         for carry, adjoint in carries:
             self.spread(scope, carry.first, adjoint)
 

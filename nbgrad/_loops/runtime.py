@@ -15,6 +15,8 @@ from .._backend.cpu.intrinsics import WORDS, call, compare_and_swap, pointer
 from . import frame as f
 
 _PRIVATE_HEADER = 32  # words, which have room for every plane
+# A thread uses such a header as any other, so what `_join` needs lies after the planes.
+_EARLIER_COPY, _ELEMENTS, _SHARED_PLANE = range(_PRIVATE_HEADER - 3, _PRIVATE_HEADER)
 PART_SIGNATURE = types.void(*[types.int64] * 4)
 SERVICE_SIGNATURE = types.void(WORDS, types.int64, types.int64, types.int64, types.int64)
 
@@ -202,7 +204,8 @@ def _separate(frame: Any, handle: int, plane: int, itemsize: int) -> None:
     copy = pointer(address, np.int64)
     for word in range(f.PLANES + frame[f.DETAIL]):
         copy[word] = block[word]
-    copy[f.NEXT], copy[f.HELD], copy[f.TOTAL] = frame[f.PRIVATE], count, block[f.PLANES + plane]
+    copy[_EARLIER_COPY], copy[_ELEMENTS] = frame[f.PRIVATE], count
+    copy[_SHARED_PLANE] = block[f.PLANES + plane]
     copy[f.PLANES + plane] = address + 8 * _PRIVATE_HEADER
     frame[f.ANSWER] = frame[f.PRIVATE] = address
 
@@ -218,10 +221,10 @@ def _join(frame: Any, child: Any, words: int) -> None:
     while child[f.PRIVATE]:
         address = child[f.PRIVATE]
         copy, own = pointer(address, np.int64), address + 8 * _PRIVATE_HEADER
-        count, to = copy[f.HELD], copy[f.TOTAL]
+        count, to = copy[_ELEMENTS], copy[_SHARED_PLANE]
         for k in range(count):
             pointer(to, np.float64)[k] += pointer(own, np.float64)[k]
-        child[f.PRIVATE] = copy[f.NEXT]
+        child[f.PRIVATE] = copy[_EARLIER_COPY]
         _libc("free", (address,))
 
 

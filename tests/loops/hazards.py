@@ -52,6 +52,7 @@ SHAPES = (
     "own = np.ones(i + 1)\nown[i] = {v}\nout[i] = own[i] * own[0]",
     "p, q = work, out\nfor j in range(2):\n    p, q = q, p\n    total += p[i] * {v}",
     "p = work if {test} else out\ntotal += p[i] * {v}",
+    "p = work\nfor j in range(3):\n    p = np.sin(p) * {v}\ntotal += p[i]",
     "for j in prange(n):\n    total += work[j] * {v}",
     _AGAIN + "total += table[i - 1, k] * {v}",
     _AGAIN + "if i + 3 < n:\n            total += table[i + 3, k] * {v}",
