@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from sampling import rotating
 
 import nbgrad
 from nbgrad._backend.cpu import memory, source
@@ -48,8 +49,9 @@ def test_a_bad_cache_costs_only_a_recompile(tmp_path):
     flipped.write_bytes(damaged)
     assert run_with_cache(tmp_path) == cold and run_with_cache(tmp_path) == 0
 
-    assert run_with_cache(tmp_path, NUMBA_OPT="1") == cold  # other settings make it stale
-    assert run_with_cache(cut / "cannot be made") == cold
+    # Other settings make it stale, and a folder inside a file cannot be made.
+    for folder, settings in rotating([(tmp_path, {"NUMBA_OPT": "1"}), (cut / "below", {})], 1):
+        assert run_with_cache(folder, **settings) == cold
 
 
 @pytest.fixture

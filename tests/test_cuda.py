@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cuda_compile import missing_tool
+from sampling import rotating
 
 import nbgrad
 
@@ -32,7 +33,7 @@ def run(*arguments, simulated=False):
     return done.stdout
 
 
-@pytest.mark.parametrize("share", ["0/2", "1/2"])
+@pytest.mark.parametrize("share", rotating(["0/2", "1/2"], 1))
 def test_the_cpus_tests_pass_in_the_simulator(share):
     run(*PYTEST, "--device", "cuda", "--share", share, simulated=True)
 
@@ -42,7 +43,8 @@ def test_the_devices_own_tests_pass_in_the_simulator():
 
 
 @pytest.mark.parametrize(
-    "job", ["ops 0/2", "ops 1/2", "templates fusion", "sanity launch training user_ops"]
+    "job",
+    [*rotating(["ops 0/2", "ops 1/2"], 1), "templates fusion", "sanity launch training user_ops"],
 )
 def test_kernels_compile(job):
     if missing := missing_tool():

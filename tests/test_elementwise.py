@@ -11,6 +11,7 @@ import mpmath
 import numba
 import numpy as np
 import pytest
+from sampling import rotating
 
 import nbgrad
 from nbgrad import elementwise
@@ -202,7 +203,7 @@ PROGRAMS += [newton, loop_with_exits, nested_loops, previous_trip, long_constant
 PROGRAMS += [loop_that_must_not_start]
 
 
-@pytest.mark.parametrize("function", PROGRAMS)
+@pytest.mark.parametrize("function", rotating(PROGRAMS, 7))
 def test_agrees_with_python_and_with_differences(function):
     op = elementwise(function)
     value, first, second = derivatives(op, POINTS, 2)

@@ -7,6 +7,7 @@ import pytest
 from loops.schedules import forced, in_lanes, in_order
 from loops.uncompiled import uncompiled
 from numba import prange
+from sampling import rotating
 from threads import threads
 
 import nbgrad
@@ -135,7 +136,7 @@ def delayed(c, steps):
 
 
 @pytest.mark.parametrize(
-    ("function", "share"), [(two_shots, 0.1), (ring_buffer, 0.1), (delayed, 1.25)]
+    ("function", "share"), rotating([(two_shots, 0.1), (ring_buffer, 0.1), (delayed, 1.25)], 1)
 )
 def test_checkpoints_shorten_the_tape_if_anything_can(function, share):
     c, words, slopes = leaf(np.linspace(0.2, 0.3, 200)), [], []

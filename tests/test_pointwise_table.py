@@ -7,7 +7,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from op_table import WRITABLE, assert_values, each_case, each_dtype, to_numpy
-from sampling import EXHAUSTIVE
+from sampling import EXHAUSTIVE, is_sampled
 
 import nbgrad
 from nbgrad._backend import backend_for
@@ -97,7 +97,7 @@ def test_derivatives(case, dtype, data):
     operands = differentiable(case, draw_operands(data, case, dtype, False, **SMOOTH))
     options = {"atol": 1e-6, "rtol": 1e-6, "fast_mode": True}
     assert gradcheck(case, operands, **options)
-    if not dtype.is_complex or broadcasts(case):
+    if is_sampled(f"second derivative {case.label}", one_in=4 if dtype.is_complex else 2):
         assert gradgradcheck(case, operands, **options)
 
 
