@@ -144,7 +144,9 @@ def test_in_place_values(case, dtype, data):
         before = to_numpy(x).copy()
         with allocations_on(x.device) as spy:
             assert case.call_(x, *others) is x
-        assert not spy.called
+        # An integer op may first look for operands to refuse, which takes one-byte flags.
+        sizes = {each.args[0] for each in spy.call_args_list}
+        assert sizes <= ({1} if dtype.kind == "i" else set())
         assert (x.data_ptr(), x._version, x.dtype) == (address, version, dtype)
         np.testing.assert_array_equal(to_numpy(x), to_numpy(expected).astype(dtype.numpy))
         write(x, before)
