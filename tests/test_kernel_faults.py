@@ -37,7 +37,7 @@ FAULTS = {
         "reverse",
         "again = not any(cells & self.stores[each] for each in between)",
         "again = True",
-        "fixed",
+        "is_overwritten",
     ),
     "the used side is skipped": Fault(
         "reverse",

@@ -12,6 +12,7 @@ from threads import threads
 
 import nbgrad
 from nbgrad._loops import checkpoints, frame
+from nbgrad._loops.schedule import Recompute
 from nbgrad.autograd import grad
 
 
@@ -74,6 +75,23 @@ def test_a_subnormal_divisor(hasty):
     with forced(hasty=hasty):
         (found,) = grad(entropy(tensor := leaf(z)), tensor)
     np.testing.assert_allclose(found, -np.exp(z) * (z + 1), 1e-9)
+
+
+@pytest.mark.parametrize("recompute", Recompute)
+@pytest.mark.parametrize("undoes", [False, True])
+def test_a_value_that_is_used_after_its_element_is_overwritten(undoes, recompute):
+    @nbgrad.kernel
+    def cubes(x):
+        y, total = x.copy(), 0.0
+        for i in range(len(y)):
+            old = y[i]
+            y[i] = 2 * old
+            total += old * old * y[i]
+        return total
+
+    x = np.array([1.0, -2.0, 0.5])
+    with uncompiled(), forced(undoes=undoes, recompute=recompute):
+        np.testing.assert_allclose(grad(cubes(tensor := leaf(x)), tensor)[0], 6 * x**2, 1e-14)
 
 
 @pytest.mark.parametrize("loop", [range, prange])
