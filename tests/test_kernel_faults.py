@@ -119,8 +119,11 @@ FAULTS = {
 }
 # These change the digest of compiled source, so every kernel that their tests use is compiled anew.
 SLOW_FAULTS = {
-    "bools are stored as bits": Fault(
-        "vectors", "value = value and self.converted(value, result.type.element)", "pass", "sigmoid"
+    "a masked lane has its neighbour's offset": Fault(
+        "vectors",
+        "b.add(offset, b.mul(step, k))",
+        "b.add(offset, b.mul(step, b.and_(k, _WORD(14))))",
+        "sigmoid",
     ),
     "a thread's sum is dropped": Fault(
         "runtime", "np.float64)[word] +=", "np.float64)[word] =", "parallel"
@@ -150,6 +153,7 @@ def test_a_planted_fault_is_noticed(name, tmp_path):
         env=os.environ | {"NBGRAD_TEST_ALL": ""},
         capture_output=True,
         text=True,
+        timeout=600,  # a fault may make a loop endless
     )
     # A crash or a NameError would show only that the planted code is broken.
     assert run.returncode == 1, run.stdout + run.stderr

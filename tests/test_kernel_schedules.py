@@ -35,8 +35,8 @@ def test_the_stable_sigmoid_in_lanes():
     x = np.random.default_rng(0).normal(0, 2, 10_007)
     assert "vectors(16)" in sigmoid.source(tensor := leaf(x))
     out, is_low = sigmoid(tensor)
-    assert is_low.tolist() == (np.exp(x) < 0.3).tolist()
     np.testing.assert_allclose(grad(out.sum(), tensor)[0], 0.25 / np.cosh(x / 2) ** 2, 1e-12)
+    assert is_low.tolist() == (np.exp(x) < 0.3).tolist()
 
 
 def weighted(x, w):
