@@ -126,7 +126,7 @@ SLOW_FAULTS = {
         "sigmoid",
     ),
     "a thread's sum is dropped": Fault(
-        "runtime", "np.float64)[word] +=", "np.float64)[word] =", "parallel"
+        "runtime", "np.float64)[word] +=", "np.float64)[word] =", "start_from_one"
     ),
 }
 SAMPLE = {"the sides are reversed in forward's order": SIGMOID}

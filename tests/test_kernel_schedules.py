@@ -115,6 +115,7 @@ def test_threads_that_each_start_from_one_array(loop):
     y = start
     for _ in range(3):
         y = (y * rates[:, None]).sin()
+    np.testing.assert_allclose(total.item(), y.sum().item(), 1e-12)
     for each, wanted in zip(found, grad(y.sum(), (start, rates)), strict=True):
         np.testing.assert_allclose(each, wanted, 1e-12)
 
