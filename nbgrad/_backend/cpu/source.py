@@ -100,7 +100,7 @@ class _Kernel:
         self.values = values
         self.printer = Printer(self._spell, '@register_jitable(error_model="numpy")')
         self.definitions: dict[str, None] = {}
-        self.wide_angles = self.widens = self.has_totals = False
+        self.wide_angles = self.widens = self.has_totals = self.maps_halves = False
         self.once, self.per_row, self.loads = ["n = frame[0]"], [], []
         self.names = {symbol: f"x{k}" for k, (symbol, _) in enumerate(inputs)}
         for k, (symbol, how) in enumerate(inputs):
@@ -157,6 +157,9 @@ class _Kernel:
         # needs several vectors at once. Many polynomials would then run out of registers.
         if 0 < polynomials <= 4:
             hints.append(f"interleave({4 if polynomials == 1 and not widens else 2})")
+            # Converting half precision makes the chain longer. Only AVX-512 has registers to spare.
+            if self.maps_halves and vector_bytes() == 64:
+                hints.append("vectorise(32)")
         elif len(lines) <= _FEW_LINES and (widens or not self.has_totals):
             hints.append("interleave(2)")  # more takes longer to compile, and is no faster
         return hints
@@ -228,6 +231,7 @@ def loop_source(
     kernel = _Kernel(inputs, [value for value, _ in written])
     kernel.has_totals = bool(totals)
     kernel.widens = not short_rows and any(_is_widened(value) for value, *_ in totals)
+    kernel.maps_halves = not (short_rows or totals) and all(x.dtype.is_half for x, _ in stores)
     for value, k in written:
         if k >= len(inputs):
             kernel.per_row.append(f"p{k} = {_pointer(k, value)}")
