@@ -86,7 +86,13 @@ class _KernelCall:
 def call_kernel(kernel: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Call a kernel that has been given arrays."""
     crossing = _KernelCall()
-    args, kwargs = crossing.given(args), {key: crossing.given(x) for key, x in kwargs.items()}
+    try:
+        args, kwargs = crossing.given(args), {key: crossing.given(x) for key, x in kwargs.items()}
+    except RecursionError:
+        raise TypeError(
+            f"@kernel {kernel.__name__} was given containers that hold themselves, or that nest "
+            "too deeply. Pass their values in lists or arrays."
+        ) from None
     result = preserving(lambda: kernel(*args, **kwargs))
     crossing.finish(kernel.__name__)
     return crossing.taken(result)

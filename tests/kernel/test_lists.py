@@ -263,9 +263,11 @@ def test_changes_that_could_not_be_passed_on_are_refused():
         mixed = [1.0, np.ones(2), "text"]
         assert nbgrad.kernel(lambda a: a[0] + a[1].sum() + len(a[2]))(mixed).item() == 7
         mixed.append(mixed)
-        importlib.import_module("nbgrad.numpy")  # after which each call looks for its arrays
-        with pytest.raises(TypeError, match="hold themselves"):
-            appends(mixed, mixed, 1.0)
+        nbnp = importlib.import_module("nbgrad.numpy")  # then each call looks for its arrays
+        for first in (1.0, nbnp.ones(2)):
+            mixed[0] = first
+            with pytest.raises(TypeError, match="hold themselves"):
+                appends(mixed, mixed, 1.0)
 
 
 @njit
