@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, settings
 import nbgrad
 from nbgrad._check import audit
 from nbgrad._core.interpreter import with_room
-from nbgrad._core.state import local
+from nbgrad._core.state import BLOCK_SWITCHES, local
 from nbgrad._ops.overriding.entry_points import intercept
 from tests.support import on_device
 from tests.support.sampling import EXHAUSTIVE, HOW_TO_REPEAT
@@ -58,8 +58,8 @@ def pytest_collection_finish(session):
 
 
 def modes():
-    names = "anomaly autocast checkpointing function_modes inference levels mode saved_hooks"
-    return {name: getattr(local.state, name) for name in names.split()} | {"audit": audit.running}
+    switches = {name: getattr(local.state, name) for name in ("anomaly", *BLOCK_SWITCHES)}
+    return switches | {"audit": audit.running}
 
 
 @pytest.fixture(autouse=True)
