@@ -23,6 +23,11 @@ from typing import Any, NamedTuple
 _HELPERS = ("numba_", "NRT_")  # how the names of Numba's own C functions begin
 ENTRY, _REPORTER = "nbgrad_kernel", "nbgrad_report"
 TAIL_LOAD = "nbgrad_tail"
+_MASKED_LOAD = re.compile(
+    r"%(?P<name>\S+) = .*@llvm\.masked\.load[^,]* (?P<address>\S+),(?P<rest>.*)"
+)
+_UNMERGED = re.compile(r" (poison|undef|zeroinitializer)\)")
+_STORE = re.compile(r"  store |@llvm\.masked\.(store|scatter)")
 
 
 def version_file() -> Path:
@@ -103,17 +108,47 @@ def _declared_in(module: Any) -> list[str]:
     return [x.name for x in (*module.functions, *module.global_variables) if x.is_declaration]
 
 
-def _may_have_moved_a_load(module: Any) -> bool:
-    """Whether LLVM 22 has merged a masked load with a `select`, which can take it past a store.
+def _merged_loads(text: str) -> list[re.Match[str]]:
+    """The masked loads that LLVM 22 has merged with a `select`, which can take them past a store.
 
     Its loop vectoriser leaves the other lanes poison, and a safe merge makes them zero. nbgrad's
     own loads that fill them otherwise are named `TAIL_LOAD`.
     """
-    if not any(name.startswith("llvm.masked.load") for name in _declared_in(module)):
-        return False
-    loads = re.findall(r"%(\S+) = .*@llvm\.masked\.load(.*)", str(module))
-    unmerged = re.compile(r" (poison|undef|zeroinitializer)\)")
-    return any(not (name.startswith(TAIL_LOAD) or unmerged.search(rest)) for name, rest in loads)
+    return [
+        load
+        for load in _MASKED_LOAD.finditer(text)
+        if not (load["name"].startswith(TAIL_LOAD) or _UNMERGED.search(load["rest"]))
+    ]
+
+
+def _may_have_moved_a_load(module: Any) -> bool:
+    is_masked = any(name.startswith("llvm.masked.load") for name in _declared_in(module))
+    return is_masked and bool(_merged_loads(str(module)))
+
+
+def _is_after_a_store(block: str) -> bool:
+    """Whether a block stores between making the address of a merged load and that load."""
+    for load in _merged_loads(block):
+        made = block.find(f"{load['address']} = ", 0, load.start())
+        if _STORE.search(block, max(made, 0), load.start()):
+            return True
+    return False
+
+
+def reads_too_late(function: Any) -> bool:
+    """Whether LLVM 22 has taken a load past a store in a `@cfunc`, or in a function that it calls.
+
+    Unlike a kernel, that code cannot be compiled again. So a merge that passes no store is let be.
+    """
+    libraries = [function._library]
+    for library in libraries:
+        libraries += [x for x in dict.fromkeys(library._linking_libraries) if x not in libraries]
+        module = library._shared_module or library._final_module  # the first, if it was cached
+        if _may_have_moved_a_load(module) and any(
+            map(_is_after_a_store, str(module).split("\n\n"))
+        ):
+            return True
+    return False
 
 
 def _keep_loops_scalar(library: Any) -> None:

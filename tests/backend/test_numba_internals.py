@@ -563,3 +563,45 @@ def test_a_vectorised_load_stays_before_the_store_after_it():
     function = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)(address_of(SWAPS_SOME))
     function(m.ctypes.data, a.ctypes.data, b.ctypes.data, len(m))
     np.testing.assert_array_equal(b, expected)
+
+
+def swaps_some(m, a, b):
+    for i in range(len(m)):
+        value = m[i]
+        if value > 0:
+            value = a[i]
+            a[i] = 1.0
+        b[i] = value
+
+
+def reads_first(m, a, b):
+    for i in range(len(m)):
+        value, old = m[i], a[i]
+        a[i] = 1.0 if value > 0 else old
+        b[i] = old if value > 0 else value
+
+
+def only_chooses(m, a, b):
+    for i in range(len(m)):
+        b[i] = a[i] if m[i] > 0 else m[i]
+
+
+@pytest.mark.parametrize("loop", [swaps_some, reads_first, only_chooses])
+@pytest.mark.parametrize("is_cached", [False, True])
+def test_reads_too_late(loop, is_cached, tmp_path, monkeypatch):
+    """It says so exactly if the values are wrong, which depends on the processor and on LLVM."""
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    vector = types.float64[::1]
+    for _ in range(1 + is_cached):
+        inner = numba.njit(types.none(vector, vector, vector), cache=is_cached)(loop)
+    assert bool(inner.stats.cache_hits) == is_cached
+
+    @numba.cfunc(types.none(types.CPointer(types.float64), types.int64))
+    def outer(start, count):
+        rows = numba.carray(start, (3, count))
+        inner(rows[0], rows[1], rows[2])
+
+    rows = np.random.default_rng(0).normal(size=(3, 1003))
+    expected = np.where(rows[0] > 0, rows[1], rows[0])
+    outer.ctypes(rows.ctypes.data_as(ctypes.POINTER(ctypes.c_double)), 1003)
+    assert internals.reads_too_late(outer) == (not np.array_equal(rows[2], expected))

@@ -347,3 +347,29 @@ def test_a_value_that_python_keeps_between_two_blocks_is_not_taken_for_a_constan
 
     with pytest.raises(NotImplementedError, match="a gradient reaches an `objmode` block"):
         nbgrad.kernel(smuggles)(leaf())
+
+
+@njit
+def swaps_some(m, a):
+    b = np.empty(len(m))
+    for i in range(len(m)):
+        value = m[i]
+        if value > 0:
+            value = a[i]
+            a[i] = 1.0
+        b[i] = value
+    return b * len(str(len(m)))
+
+
+def test_a_call_that_llvm_has_compiled_wrongly_is_refused():
+    """Whether it has depends on the processor and on LLVM's version."""
+    m, a = np.random.default_rng(0).normal(size=(2, 1003))
+    expected, x = swaps_some.py_func(m, a.copy()), leaf(np.ones(1003))
+    weighted = nbgrad.kernel(njit(lambda x, m, a: (x * swaps_some(m, a)).sum()))
+    if np.array_equal(swaps_some(m, a.copy()), expected):
+        np.testing.assert_allclose(grad(weighted(x, m, a), x)[0], expected)
+    else:
+        before = a.copy()
+        with pytest.raises(RuntimeError, match="`swaps_some`, which Numba may have compiled wrong"):
+            weighted(x, m, a)
+        np.testing.assert_array_equal(a, before)
