@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 import nbgrad
-from nbgrad.autograd import Function, forward_ad, graph
+from nbgrad.autograd import forward_ad, graph
 from nbgrad.autograd.graph import inplace_mode, saved_tensors_hooks
 from tests.support.calls import Call, sampled, with_gradients
+from tests.support.functions import Square
 
 
 def same(value):
@@ -36,17 +37,6 @@ COPYING = {
     "list": (lambda t: t.tolist(), nbgrad.tensor),
     "numpy": (lambda t: t.detach().numpy().copy(), nbgrad.from_numpy),
 }
-
-
-class Square(Function):
-    @staticmethod
-    def forward(ctx, x):
-        ctx.save_for_backward(x)
-        return x * x
-
-    @staticmethod
-    def backward(ctx, grad):
-        return 2 * grad * ctx.saved_tensors[0]
 
 
 SQUARES = [lambda y: y * y, lambda y: y @ y, Square.apply]

@@ -21,6 +21,7 @@ from nbgrad._backend.cpu.machine_code.compiler import statistics
 from nbgrad._core.interrupts import uninterrupted
 from nbgrad.nn import functional as F
 from nbgrad.utils.checkpoint import checkpoint
+from tests.support.functions import Square
 from tests.support.sampling import EXHAUSTIVE
 from tests.support.threads import threads
 
@@ -207,17 +208,6 @@ def interrupted(function, countdown):
     finally:
         sys.setprofile(None)
     return countdown < 0
-
-
-class Square(nbgrad.autograd.Function):
-    @staticmethod
-    def forward(ctx, x):
-        ctx.save_for_backward(x)
-        return x * x
-
-    @staticmethod
-    def backward(ctx, grad):
-        return 2 * grad * ctx.saved_tensors[0]
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # in finalisers
