@@ -11,23 +11,20 @@ import copy
 import ctypes
 import functools
 import importlib.util
-import re
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from .moved_loads import has_late_load, merged_loads
 
 # Compiling and linking
 
 _HELPERS = ("numba_", "NRT_")  # how the names of Numba's own C functions begin
 ENTRY, _REPORTER = "nbgrad_kernel", "nbgrad_report"
-TAIL_LOAD = "nbgrad_tail"
-_MASKED_LOAD = re.compile(
-    r"%(?P<name>\S+) = .*@llvm\.masked\.load[^,]* (?P<address>\S+),(?P<rest>.*)"
-)
-_UNMERGED = re.compile(r" (poison|undef|zeroinitializer)\)")
-_STORE = re.compile(r"  store |@llvm\.masked\.(store|scatter)")
+_LIGHT_ROUND = False, 0  # whether Numba's first passes vectorise, and their level, by default
 
 
 def version_file() -> Path:
@@ -108,52 +105,60 @@ def _declared_in(module: Any) -> list[str]:
     return [x.name for x in (*module.functions, *module.global_variables) if x.is_declaration]
 
 
-def _merged_loads(text: str) -> list[re.Match[str]]:
-    """The masked loads that LLVM 22 has merged with a `select`, which can take them past a store.
+def _is_masked(module: Any) -> bool:
+    return any(name.startswith("llvm.masked.") for name in _declared_in(module))
 
-    Its loop vectoriser leaves the other lanes poison, and a safe merge makes them zero. nbgrad's
-    own loads that fill them otherwise are named `TAIL_LOAD`.
+
+def _module_of(library: Any) -> Any:
+    return library._shared_module or library._final_module  # a cached one has only the first
+
+
+def _library_to_inspect(function: Any, signature: Any) -> Any:
+    """The code for one signature of an `@njit` function, in a form that shows any moved load.
+
+    A second round of optimisation erases the signs. NUMBA_OPT=max has one, and so has a helper that
+    was inlined before its caller was cached. Then this compiles a copy, which is never run.
     """
-    return [
-        load
-        for load in _MASKED_LOAD.finditer(text)
-        if not (load["name"].startswith(TAIL_LOAD) or _UNMERGED.search(load["rest"]))
-    ]
+    import numba
+
+    library = function.overloads[signature].library
+    codegen, is_cached = library._codegen, bool(function.stats.cache_hits)
+    first_round = codegen._loopvect, codegen._opt_level
+    if (first_round == _LIGHT_ROUND and not is_cached) or not _is_masked(_module_of(library)):
+        return library
+    fresh = numba.jit(locals=function.locals, **function.targetoptions)(function.py_func)
+    with compiler_lock(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the first compilation has given them
+        codegen._loopvect, codegen._opt_level = _LIGHT_ROUND
+        try:
+            fresh.compile(signature)
+        finally:
+            codegen._loopvect, codegen._opt_level = first_round
+    return fresh.overloads[signature].library
 
 
-def _may_have_moved_a_load(module: Any) -> bool:
-    is_masked = any(name.startswith("llvm.masked.load") for name in _declared_in(module))
-    return is_masked and bool(_merged_loads(str(module)))
+def reads_too_late(values: Sequence[Any]) -> bool:
+    """Whether a load has passed a store in the `@njit` functions or `@cfunc`s among some values."""
+    from numba.core.ccallback import CFunc
+    from numba.core.registry import CPUDispatcher
 
-
-def _is_after_a_store(block: str) -> bool:
-    """Whether a block stores between making the address of a merged load and that load."""
-    for load in _merged_loads(block):
-        made = block.find(f"{load['address']} = ", 0, load.start())
-        if _STORE.search(block, max(made, 0), load.start()):
-            return True
-    return False
-
-
-def reads_too_late(function: Any) -> bool:
-    """Whether LLVM 22 has taken a load past a store in a `@cfunc`, or in a function that it calls.
-
-    Unlike a kernel, that code cannot be compiled again. So a merge that passes no store is let be.
-    """
-    libraries = [function._library]
+    libraries = [each._library for each in values if isinstance(each, CFunc)]
+    functions, done = [each for each in values if isinstance(each, CPUDispatcher)], set[Any]()
+    # Compiling a copy also compiles or loads its helpers, for signatures that they lacked.
+    while waiting := {(x, signature) for x in functions for signature in x.overloads} - done:
+        libraries += [_library_to_inspect(*each) for each in waiting]
+        done |= waiting
     for library in libraries:
         libraries += [x for x in dict.fromkeys(library._linking_libraries) if x not in libraries]
-        module = library._shared_module or library._final_module  # the first, if it was cached
-        if _may_have_moved_a_load(module) and any(
-            map(_is_after_a_store, str(module).split("\n\n"))
-        ):
-            return True
-    return False
+    return any(_is_masked(x) and has_late_load(str(x)) for x in map(_module_of, libraries))
 
 
-def _keep_loops_scalar(library: Any) -> None:
-    managers, library._codegen = library._codegen._module_pass_manager, copy.copy(library._codegen)
-    library._codegen._module_pass_manager = lambda **x: managers(**x | {"loop_vectorize": False})
+def _limit_vectoriser(library: Any, vectorises: bool) -> None:
+    """Let it run once at most. A second round would erase the signs of a moved load."""
+    managers, codegen = library._codegen._module_pass_manager, copy.copy(library._codegen)
+    library._codegen, (codegen._loopvect, codegen._opt_level) = codegen, _LIGHT_ROUND
+    if not vectorises:
+        codegen._module_pass_manager = lambda **x: managers(**x | {"loop_vectorize": False})
 
 
 def optimised_module(
@@ -195,12 +200,12 @@ def optimised_module(
         needed[runtime.rtsys.library] = None
     for each in needed:
         final.link_in(each._get_module_for_linking(), preserve=True)
-    if not vectorises:
-        _keep_loops_scalar(library)
+    _limit_vectoriser(library, vectorises)
     library._optimize_final_module()
-    if vectorises and _may_have_moved_a_load(library._final_module):
+    final = library._final_module
+    if vectorises and _is_masked(final) and merged_loads(str(final)):
         return optimised_module(signature, emit, vectorises=False)
-    if _REPORTER in _declared_in(final := library._final_module):  # so something may raise
+    if _REPORTER in _declared_in(final):  # so something may raise
         final.link_in(llvm.parse_assembly(str(_reporter_module(context))))
     return final
 

@@ -21,10 +21,12 @@ from llvmlite import ir
 from numba import extending, types
 
 from nbgrad._backend.cpu.machine_code.compiler import address_of
+from nbgrad._backend.cpu.machine_code.object_code import processor
 from nbgrad._core import numba_internals as internals
 from nbgrad._kernel.cpu import crossing
 from nbgrad._kernel.frontend.interface.random_generators import addresses_of
 from tests.support.modules import linked
+from tests.support.paths import ROOT
 
 WORD = ir.IntType(64)
 SCALE = 3
@@ -586,22 +588,53 @@ def only_chooses(m, a, b):
         b[i] = a[i] if m[i] > 0 else m[i]
 
 
-@pytest.mark.parametrize("loop", [swaps_some, reads_first, only_chooses])
-@pytest.mark.parametrize("is_cached", [False, True])
-def test_reads_too_late(loop, is_cached, tmp_path, monkeypatch):
+def marks_another(m, a, b):
+    marks = np.zeros(len(m))
+    for i in range(len(m)):
+        value = m[i]
+        if value > 0:
+            value, marks[i] = a[i], 1.0
+        b[i] = value
+    a[0] = marks.sum()
+
+
+def swaps_and_marks_bytes(m, a, b):
+    marks = np.zeros(len(m), np.uint8)
+    for i in range(len(m)):
+        value = m[i]
+        if value > 0:
+            value, a[i], marks[i] = a[i], 1.0, 1
+        b[i] = value
+    a[0] = marks.sum()
+
+
+def is_wrong(function):
+    m, a, b = np.random.default_rng(0).normal(size=(3, 1003))
+    expected = np.where(m > 0, a, m)
+    function(m, a, b)
+    return not np.array_equal(b, expected)
+
+
+LOOPS = [swaps_some, reads_first, only_chooses, marks_another, swaps_and_marks_bytes]
+
+
+@pytest.mark.parametrize("loop", LOOPS)
+def test_reads_too_late(loop):
     """It says so exactly if the values are wrong, which depends on the processor and on LLVM."""
-    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
-    vector = types.float64[::1]
-    for _ in range(1 + is_cached):
-        inner = numba.njit(types.none(vector, vector, vector), cache=is_cached)(loop)
-    assert bool(inner.stats.cache_hits) == is_cached
+    function = numba.njit(loop)
+    assert is_wrong(function) == internals.reads_too_late([function, None])
 
-    @numba.cfunc(types.none(types.CPointer(types.float64), types.int64))
-    def outer(start, count):
-        rows = numba.carray(start, (3, count))
-        inner(rows[0], rows[1], rows[2])
 
-    rows = np.random.default_rng(0).normal(size=(3, 1003))
-    expected = np.where(rows[0] > 0, rows[1], rows[0])
-    outer.ctypes(rows.ctypes.data_as(ctypes.POINTER(ctypes.c_double)), 1003)
-    assert internals.reads_too_late(outer) == (not np.array_equal(rows[2], expected))
+@pytest.mark.parametrize("settings", [{"NUMBA_OPT": "max"}, {"NUMBA_CPU_NAME": "haswell"}])
+def test_moved_loads_are_found_under_other_settings(settings):
+    if "NUMBA_CPU_NAME" in settings:
+        if "+avx2" not in processor()[1].split(","):
+            pytest.skip("this processor cannot run AVX2")
+        settings = settings | {"NUMBA_CPU_FEATURES": "+avx2,+fma"}
+    program = f"""import {__name__} as tests
+tests.test_a_vectorised_load_stays_before_the_store_after_it()
+for loop in tests.LOOPS:
+    tests.test_reads_too_late(loop)
+"""
+    environment = os.environ | settings
+    subprocess.run([sys.executable, "-c", program], env=environment, cwd=ROOT, check=True)

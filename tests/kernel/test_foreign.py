@@ -2,15 +2,19 @@
 
 import ctypes
 import ctypes.util
+import importlib
 import math
+import sys
 from collections import namedtuple
 from functools import partial
+from types import ModuleType
 
 import numba
 import numpy as np
 import pytest
 from numba import njit, objmode, types
-from numba.extending import intrinsic
+from numba.experimental import jitclass
+from numba.extending import intrinsic, overload, overload_method
 
 import nbgrad
 from nbgrad.autograd import grad
@@ -349,27 +353,103 @@ def test_a_value_that_python_keeps_between_two_blocks_is_not_taken_for_a_constan
         nbgrad.kernel(smuggles)(leaf())
 
 
-@njit
-def swaps_some(m, a):
-    b = np.empty(len(m))
-    for i in range(len(m)):
+SWAPPING = """
+import numba
+import numpy as np
+
+@numba.njit(cache=True)
+def swap(m, a, b, n):
+    for i in range(n):
         value = m[i]
         if value > 0:
             value = a[i]
             a[i] = 1.0
         b[i] = value
+
+doubles = numba.types.CPointer(numba.float64)
+by_address = numba.cfunc(numba.void(doubles, doubles, doubles, numba.int64))(swap.py_func)
+
+@numba.njit(cache={is_cached})
+def swaps_some(m, a):
+    b = np.empty(len(m))
+    {call}
     return b * len(str(len(m)))
+"""
 
 
-def test_a_call_that_llvm_has_compiled_wrongly_is_refused():
+@pytest.mark.parametrize(
+    "call, is_cached",
+    [
+        ("swap(m, a, b, len(m))", False),
+        ("swap(m, a, b, len(m))", True),
+        ("by_address(m.ctypes, a.ctypes, b.ctypes, len(m))", False),
+    ],
+)
+def test_a_call_that_llvm_has_compiled_wrongly_is_refused(call, is_cached, tmp_path, monkeypatch):
     """Whether it has depends on the processor and on LLVM's version."""
+    (tmp_path / "swapping.py").write_text(SWAPPING.format(call=call, is_cached=is_cached))
+    monkeypatch.syspath_prepend(tmp_path)
     m, a = np.random.default_rng(0).normal(size=(2, 1003))
-    expected, x = swaps_some.py_func(m, a.copy()), leaf(np.ones(1003))
-    weighted = nbgrad.kernel(njit(lambda x, m, a: (x * swaps_some(m, a)).sum()))
-    if np.array_equal(swaps_some(m, a.copy()), expected):
-        np.testing.assert_allclose(grad(weighted(x, m, a), x)[0], expected)
-    else:
-        before = a.copy()
-        with pytest.raises(RuntimeError, match="`swaps_some`, which Numba may have compiled wrong"):
-            weighted(x, m, a)
-        np.testing.assert_array_equal(a, before)
+    expected, x, before = 4 * np.where(m > 0, a, m), leaf(np.ones(1003)), a.copy()
+    for is_second in range(1 + is_cached):
+        monkeypatch.delitem(sys.modules, "swapping", raising=False)
+        helper = importlib.import_module("swapping").swaps_some
+        try:
+            value = nbgrad.kernel(weighted_by(helper))(x, m, a)
+        except RuntimeError as error:
+            assert "`swaps_some`, which Numba has compiled wrongly" in str(error)
+            np.testing.assert_array_equal(a, before)
+        else:
+            np.testing.assert_allclose(grad(value, x)[0], expected)
+            a[:] = before
+        assert bool(helper.stats.cache_hits) == is_second
+
+
+def weighted_by(helper):
+    return njit(lambda x, m, a: (x * helper(m, a)).sum())
+
+
+def word_of(x):
+    return np.full(1, x).view(np.int64)[0]
+
+
+def stub(x):
+    pass
+
+
+@jitclass([])
+class Words:
+    def __init__(self):
+        pass
+
+    def of(self, x):
+        return np.full(1, x).view(np.int64)[0]
+
+
+overload(stub)(lambda x: word_of)
+overload_method(types.Float, "as_a_word")(lambda x: word_of)
+IN_A_TUPLE, MODULE = (njit(word_of),), ModuleType("users_helpers")
+MODULE.word = IN_A_TUPLE[0]
+HIDING_PLACES = {
+    "module": lambda x: MODULE.word(x),
+    "tuple": lambda x: IN_A_TUPLE[0](x),
+    "default": lambda x, word=MODULE.word: word(x),
+    "overload": lambda x: stub(x),
+    "method": lambda x: x.as_a_word(),
+    "jitclass": lambda x: Words().of(x),
+}
+
+
+@pytest.mark.parametrize("place", HIDING_PLACES)
+def test_a_float_s_bits_cannot_hide_in_a_helper_s_helper(place):
+    inner = njit(HIDING_PLACES[place])
+
+    @njit
+    def unreadable(x):
+        try:
+            return inner(x)
+        except Exception:
+            return 0
+
+    with pytest.raises(NotImplementedError, match="reaches `unreadable`"):
+        nbgrad.kernel(njit(lambda x: x[0] * unreadable(x[0])))(leaf())

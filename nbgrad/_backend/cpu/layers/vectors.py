@@ -12,7 +12,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, type_callable
 
-from ...._core.numba_internals import TAIL_LOAD, call_symbol, counted_loop, stack_slot
+from ...._core.moved_loads import TAIL_LOAD
+from ...._core.numba_internals import call_symbol, counted_loop, stack_slot
 from ..machine_code.object_code import vector_bytes
 from ..maths.exponential import exponential
 from ..maths.values import Real, where

@@ -31,6 +31,7 @@ COMPILED_FILES = (
     "_backend/cpu/runtime/table.py",
     "_backend/cpu/simd.py",
     "_backend/cpu/trig_limit.py",
+    "_core/moved_loads.py",
     "_core/numba_internals.py",
     "_kernel/cpu/crossing.py",
     "_kernel/cpu/native_steps.py",

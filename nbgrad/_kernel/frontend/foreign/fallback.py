@@ -6,7 +6,7 @@ import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from types import CodeType, FunctionType
+from types import FunctionType
 from typing import Any
 
 from ...._core import numba_internals as internals
@@ -20,6 +20,7 @@ from ..core.values import ConstantType, NumberType, View
 from ..lowering import arrays, rules
 from .c_functions import is_c_function, name_of_callee
 from .call import compiled, emit_call, result_by_numba
+from .helpers import names_in, reachable
 from .packing import Packing, Pointer
 from .wrappers import Plan, definition, jitted
 
@@ -134,23 +135,13 @@ def _require_packed(e: Emitter, view: View) -> None:
 
 def _hints(function: Any) -> set[str]:
     """The names that a function and its helpers use, and `_OPAQUE` if any has no Python."""
-    found, seen, waiting = set[str](), set[int](), [function]
+    found = set[str]()
     templates = internals.function_templates()
     lowered = {id(x) for x, own in templates if not (internals.overload_in(own) or is_library(x))}
-    while waiting:
-        each = dispatch.plain(waiting.pop())
+    for each in map(dispatch.plain, reachable([function])):
         if internals.is_intrinsic(each) or is_c_function(each) or id(each) in lowered:
             found.add(_OPAQUE)
-        if isinstance(each, FunctionType) and not is_library(each) and id(each) not in seen:
-            seen.add(id(each))
-            codes = [each.__code__]
-            for code in codes:
-                codes += [x for x in code.co_consts if isinstance(x, CodeType)]
-                found.update(code.co_names, code.co_freevars)
-                waiting += [each.__globals__.get(name) for name in code.co_names]
-            for cell in each.__closure__ or ():
-                with contextlib.suppress(ValueError):  # the cell is empty
-                    waiting.append(cell.cell_contents)
+        found.update(names_in(each))
     return found
 
 

@@ -16,14 +16,13 @@ import numpy as np
 from ...._backend.cpu.machine_code.compiler import address_of
 from ...._core.interrupts import import_whole
 from ...._core.locks import delaying_fork
-from ...._core.numba_internals import reads_too_late
 from ...._scalar.printer import indent
 from ... import frame as f
 from ..core.promotion import kind_of_type
 from ..core.values import ArrayType, ConstantType, NumberType, OptionalType, TupleType, Type
 from ..interface.random_generators import GeneratorType, addresses_of
 from . import hosted
-from .c_functions import name_of_callee
+from .helpers import refuse_if_miscompiled
 from .packing import Packing, spelled
 
 NONE = ConstantType(None)
@@ -43,11 +42,6 @@ def kernel(frame, given, origin):
     if error:
         frame[{f.FAILURE}], frame[{f.DETAIL}] = {f.RAISED}, error
 """
-_MISCOMPILED = (
-    "a kernel calls `{}`, which Numba may have compiled wrongly: LLVM 22 has moved a read that is "
-    "under a condition past a later write.\nFix: in that function and its helpers, read the "
-    "element before the `if`. Or set NUMBA_LOOP_VECTORIZE=0, and delete any cache of Numba's."
-)
 
 
 class Plan(NamedTuple):
@@ -204,8 +198,7 @@ def _code(
 
             exec(f"{_IMPORTS}@njit\n{run}{_KERNEL}", space)
             function = numba.cfunc(space["SIGNATURE"])(space["kernel"])
-        if reads_too_late(function):
-            raise RuntimeError(_MISCOMPILED.format(name_of_callee(constants[0].value)))
+            refuse_if_miscompiled(function, [each.value for each in constants])
         return function.address, function
 
     return lambda: make()[0]
