@@ -8,6 +8,8 @@ import pytest
 import nbgrad
 from nbgrad import vmap
 from nbgrad._backend.tracing import thread_checks, tracers
+from nbgrad._core.interpreter import collector_paused
+from nbgrad._engine.batching import escapes
 from nbgrad.autograd import grad
 from nbgrad.testing import assert_close
 from tests.support.batches import SIZE, check_like_loop, drawn
@@ -104,3 +106,13 @@ def test_threads_have_their_own_batches():
         list(pool.map(work, range(60)))
         other = vmap(lambda row: row + pool.submit(nbgrad.sin, drawn(3)).result())(drawn(SIZE, 3))
     assert_close(other, drawn(SIZE, 3) + drawn(3).sin())
+
+
+def test_the_search_leaves_no_references_that_send_the_next_one_through_the_whole_heap(monkeypatch):
+    searched, search = [], escapes.instances_in
+    monkeypatch.setattr(escapes, "instances_in", lambda *x: searched.append(x[0]) or search(*x))
+    x, w = drawn(SIZE, 2, 1), drawn(50, 4, grad=True)
+    with collector_paused():  # so that all new objects stay young
+        for _ in range(2):
+            grad(vmap(vmap(lambda x: w[(x * 5).abs().long()]))(x).sin().sum(), w)
+    assert set(searched) == {0}

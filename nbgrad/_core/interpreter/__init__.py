@@ -56,8 +56,15 @@ def reference_counts(objects: list[Any]) -> list[int]:
 
 
 def _kept(objects: Iterator[Any], feature: Any, test: Any, other: object) -> Iterator[Any]:
-    objects, again = itertools.tee(objects)
-    return itertools.compress(objects, map(test, map(feature, again), itertools.repeat(other)))
+    """A lazy filter that runs no Python.
+
+    The objects may include the filter's own parts, so it ends by dropping them all. With `tee`,
+    that cycle would keep them alive, and references to them would be counted in the next search.
+    """
+    held: list[Any] = []
+    fill, empty = map(held.extend, [objects]), map(list.clear, [held])
+    kept = itertools.compress(held, map(test, map(feature, held), itertools.repeat(other)))
+    return itertools.chain(filter(None, fill), kept, filter(None, empty))
 
 
 def _generation(number: int) -> Iterator[Any]:
