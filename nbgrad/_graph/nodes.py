@@ -188,7 +188,7 @@ def _named(base: type, name: str) -> Any:
 
 
 def stop_hiding() -> None:
-    """The graph holds an object of the user's, so a cycle is likely, and should be found soon."""
+    """Show new nodes to the collector until the next backward, as when a cycle is likely."""
     local.state.hide_below = -math.inf
 
 

@@ -108,11 +108,12 @@ def test_threads_have_their_own_batches():
     assert_close(other, drawn(SIZE, 3) + drawn(3).sin())
 
 
-def test_the_search_leaves_no_references_that_send_the_next_one_through_the_whole_heap(monkeypatch):
+def test_the_search_does_not_go_through_the_whole_heap(monkeypatch):
     searched, search = [], escapes.instances_in
     monkeypatch.setattr(escapes, "instances_in", lambda *x: searched.append(x[0]) or search(*x))
     x, w = drawn(SIZE, 2, 1), drawn(50, 4, grad=True)
     with collector_paused():  # so that all new objects stay young
         for _ in range(2):
+            sum([w] * 1000)  # a long graph, whose later nodes would be hidden from the search
             grad(vmap(vmap(lambda x: w[(x * 5).abs().long()]))(x).sin().sum(), w)
     assert set(searched) == {0}

@@ -17,7 +17,7 @@ from ..._core.sites import user_site
 from ..._core.state import local
 from ..._core.storage import Region
 from ..._graph.history import edge_of
-from ..._graph.nodes import Edges, Freed, Label, Leaf, Node, Patch, new_node
+from ..._graph.nodes import Edges, Freed, Label, Leaf, Node, Patch, new_node, stop_hiding
 from ..._graph.tangents import is_dual
 from ..._graph.tensor import Tensor, detached
 from ..._graph.walk import newest_first
@@ -44,6 +44,7 @@ def run_together(
 
     If that has left the batch pinned, they are the results for the first row alone, or else None.
     """
+    stop_hiding()  # or `mark_escaped` would search the whole heap for the saves that are hidden
     arguments = [Argument(each, batch) for each in inputs]
     with examples.along(batch) as running, batch.span():
         watches = running.watches[:]
