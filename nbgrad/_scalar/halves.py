@@ -30,7 +30,9 @@ def from_float32(x: Expr, to: dtype) -> Expr:
     if to is dtypes.float16:
         return native("reinterpret", native("to_float16", x, dtype=dtypes.int16), dtype=to)
     bits = native("reinterpret", x, dtype=dtypes.int32)
-    is_odd = native("and", native("shift_right", bits, _word(16)), _word(1))
-    nearest = native("shift_right", native("add", bits + 0x7FFF, is_odd), _word(16))
+    # A choice of two sums takes one instruction fewer on AVX-512 than adding the odd bit does.
+    is_odd = predicate("ne", native("and", bits, _word(1 << 16)), _word(0))
+    rounded = native("select", is_odd, bits + 0x8000, bits + 0x7FFF)
+    nearest = native("shift_right", rounded, _word(16))
     nearest = native("select", predicate("ne", x, x), _word(QUIET_BFLOAT16), nearest)
     return native("reinterpret", native("cast", nearest, dtype=dtypes.int16), dtype=to)
