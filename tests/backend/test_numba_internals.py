@@ -215,6 +215,7 @@ def test_core_dimensions():
     assert internals.core_dimensions(numba.vectorize(scaled)) is None
 
 
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) >= "2.5.0", reason="Numba then has none")
 def test_the_name_of_cross2d():
     from numba.np.extensions import cross2d
 
