@@ -210,13 +210,23 @@ NUMBA = [
     "v = np.diag(a); w = a[1:3, :].ravel(); u = a[1:3].ravel(); a[1, 1] = 7; v, w, u",
     "i[(i + 1) % 4] = 0; i",
     "v = a[:n].T.ravel(); w = np.take(a, n, 0); u = np.diff(x, 0); a[:] = x[:] = 7; v, w, u",
-    "cross2d(x[:2], y[:2]), cross2d(a[:, :2], y[:2])",
 ]
 
 
 @pytest.mark.parametrize("text", rotating(NUMBA, 1))
 def test_compiled_code_has_numbas_values(text):
-    function, *given = case(text, compiled=True)
+    check_like_numba(*case(text, compiled=True))
+
+
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) >= "2.5.0", reason="Numba then has none")
+def test_cross2d():
+    from numba.np.extensions import cross2d
+
+    text = "cross2d(x[:2], y[:2]), cross2d(a[:, :2], y[:2])"
+    check_like_numba(*case(text, compiled=True, cross2d=cross2d))
+
+
+def check_like_numba(function, *given):
     with uncompiled():
         check(function, *given, order=0, reference=function)
 

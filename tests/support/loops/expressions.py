@@ -6,7 +6,6 @@ import re
 
 import numba
 import numpy as np
-from numba.np.extensions import cross2d
 
 from tests.support.loops.features import numbers
 
@@ -38,7 +37,7 @@ def case(text, compiled=False, **names):
     source = f"def function({', '.join(used)}):\n{body}"
     filename = f"<case {text} {compiled}>"
     linecache.cache[filename] = len(source), None, source.splitlines(True), filename
-    scope = {"np": np, "math": math, "cross2d": cross2d, "__name__": __name__, **names}
+    scope = {"np": np, "math": math, "__name__": __name__, **names}
     exec(compile(source, filename, "exec"), scope)
     function = numba.njit(scope["function"]) if compiled else scope["function"]
     return function, *(np.copy(VALUES[x]) if x != "n" else VALUES[x] for x in used)
