@@ -25,6 +25,7 @@ from nbgrad._backend.cpu.machine_code.object_code import processor
 from nbgrad._core import numba_internals as internals
 from nbgrad._kernel.cpu import crossing
 from nbgrad._kernel.frontend.interface.random_generators import addresses_of
+from tests.support.loops.masked import LOOPS
 from tests.support.modules import linked
 from tests.support.paths import ROOT
 
@@ -568,55 +569,11 @@ def test_a_vectorised_load_stays_before_the_store_after_it():
     np.testing.assert_array_equal(b, expected)
 
 
-def swaps_some(m, a, b):
-    for i in range(len(m)):
-        value = m[i]
-        if value > 0:
-            value = a[i]
-            a[i] = 1.0
-        b[i] = value
-
-
-def reads_first(m, a, b):
-    for i in range(len(m)):
-        value, old = m[i], a[i]
-        a[i] = 1.0 if value > 0 else old
-        b[i] = old if value > 0 else value
-
-
-def only_chooses(m, a, b):
-    for i in range(len(m)):
-        b[i] = a[i] if m[i] > 0 else m[i]
-
-
-def marks_another(m, a, b):
-    marks = np.zeros(len(m))
-    for i in range(len(m)):
-        value = m[i]
-        if value > 0:
-            value, marks[i] = a[i], 1.0
-        b[i] = value
-    a[0] = marks.sum()
-
-
-def swaps_and_marks_bytes(m, a, b):
-    marks = np.zeros(len(m), np.uint8)
-    for i in range(len(m)):
-        value = m[i]
-        if value > 0:
-            value, a[i], marks[i] = a[i], 1.0, 1
-        b[i] = value
-    a[0] = marks.sum()
-
-
 def is_wrong(function):
     m, a, b = np.random.default_rng(0).normal(size=(3, 1003))
     expected = np.where(m > 0, a, m)
     function(m, a, b)
     return not np.array_equal(b, expected)
-
-
-LOOPS = [swaps_some, reads_first, only_chooses, marks_another, swaps_and_marks_bytes]
 
 
 @pytest.mark.parametrize("loop", LOOPS)

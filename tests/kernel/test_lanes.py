@@ -7,6 +7,7 @@ import pytest
 
 import nbgrad
 from nbgrad._kernel import frame
+from tests.support.loops.masked import swaps_some
 from tests.support.loops.schedules import forced, in_lanes, in_order
 from tests.support.loops.uncompiled import uncompiled
 from tests.support.threads import threads
@@ -228,15 +229,6 @@ def test_an_elimination_tapes_its_pivot_rows_and_not_its_updates():
     np.testing.assert_allclose(total.item(), np.linalg.slogdet(matrix)[1], 1e-12)
     found = nbgrad.autograd.grad(total, leaf)[0]
     np.testing.assert_allclose(found, np.linalg.inv(matrix).T, 0, 1e-10)
-
-
-def swaps_some(m, a, b):
-    for i in range(len(m)):
-        value = m[i]
-        if value > 0:
-            value = a[i]
-            a[i] = 1.0
-        b[i] = value
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
