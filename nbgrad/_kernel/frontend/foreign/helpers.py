@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from ...._core import numba_internals as internals
+from ...._core.interpreter.bytecode import with_inner
 from ...._scalar.reader import dispatch
 from ...._scalar.reader.values import is_library
 from .c_functions import name_of_callee
@@ -16,9 +17,7 @@ from .c_functions import name_of_callee
 def names_in(function: Any) -> list[str]:
     """The globals, attributes and free variables that a user's Python function names."""
     is_users = isinstance(function, FunctionType) and not is_library(function)
-    codes = [function.__code__] if is_users else []
-    for code in codes:
-        codes += [x for x in code.co_consts if isinstance(x, CodeType)]
+    codes = with_inner(function.__code__) if is_users else ()
     return [name for code in codes for name in (*code.co_names, *code.co_freevars)]
 
 
