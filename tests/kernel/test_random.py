@@ -79,3 +79,7 @@ def test_whole_arrays_compiled(number):
 def test_a_masked_row_is_read_before_it_is_cleared():
     """LLVM 22 moves a masked load to the `select` that uses it, past the store between them."""
     check_seeds(iter([42424725]), 1, compiled=True)
+
+
+def test_threads_do_not_share_the_adjoint_of_an_array_in_a_list():
+    check_arrays(123718431, compiled=False)

@@ -312,6 +312,12 @@ class _Reversal:
         updated = self.memory.touched(loop.body, ir.Load) & self.stores[loop]
         return not own_origins(loop).issuperset(cell.origin for cell in updated)
 
+    def _fetches_shared_arrays(self, loop: ir.Loop) -> bool:
+        """Whether it takes an array from a container. No thread gets its own adjoint of that."""
+        own, loads = own_origins(loop), ir.find(loop.body, ir.Load)
+        fetched = [self.memory.origins[x.target] for x in loads if ir.is_handle(x.target)]
+        return not all(map(own.issuperset, fetched))
+
     def _renames_shared_arrays(self, loop: ir.Loop) -> bool:
         """Whether a thread's tape could name the adjoint that all share, and not its own copy."""
         own, handles = own_origins(loop), filter(ir.is_handle, ir.assigned_in([loop]))
@@ -407,6 +413,7 @@ class _Reversal:
         ends = [(x.following, adjoint) for x, adjoint in carries]
         body, back = self.block(each.body, ends, [x.inside for x in each.carries])
         can_repeat = each.parallel and not self._reads_shared_stores(each)
+        can_repeat = can_repeat and not self._fetches_shared_arrays(each)
         taped = each.parallel and (each.taped or not can_repeat)
         taped = taped and not self._renames_shared_arrays(each)
         forward: Block = [each]
